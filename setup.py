@@ -1,0 +1,25 @@
+"""Packaging. `io/` is a source root, because Python cannot import a package named `io`."""
+
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+ROOT = Path(__file__).parent
+
+setup(
+    name="beamload",
+    version="0.1.0",
+    description="Apache Beam transforms and pipelines that load files into databases, with every row accounted for",
+    long_description=(ROOT / "README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    license="MIT",
+    python_requires=">=3.11",
+    packages=find_packages(include=["pipelines*", "transforms*"]) + find_packages("io"),
+    package_dir={"connectors": "io/connectors"},
+    package_data={"": ["py.typed"], "pipelines": ["example_orders.csv"]},
+    install_requires=(ROOT / "requirements.txt").read_text(encoding="utf-8").splitlines(),
+    extras_require={
+        "dev": ["build", "hypothesis", "mypy", "pytest", "pytest-timeout", "ruff", "types-tqdm"],
+        "benchmark": ["adbc-driver-postgresql", "dlt[postgres]"],
+    },
+)

@@ -1,0 +1,37 @@
+"""What the user has said about how the input writes its values."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import tzinfo
+from typing import Self
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from transforms.cast.date_format import DateFormat
+from transforms.cast.parser import PADDING
+from transforms.errors import UsageError
+
+
+@dataclass(frozen=True)
+class Spelling:
+    date_formats: tuple[DateFormat, ...] = ()
+    zone: tzinfo | None = None  # Of local times, both in the input and in columns without a zone.
+    session_zone: tzinfo | None = None  # The database's own, which it too would assume for a time without an offset.
+
+    @classmethod
+    def of(cls, date_format: str | Sequence[str] = (), timezone: str | None = None) -> Self:
+        patterns = [date_format] if isinstance(date_format, str) else date_format
+        try:
+            zone = ZoneInfo(timezone) if timezone else None
+        except (ZoneInfoNotFoundError, ValueError, OSError):
+            raise UsageError(f"Unknown time zone {timezone!r}. Use a name such as UTC or Europe/Paris.") from None
+        return cls(tuple(map(DateFormat.parse, patterns)), zone)
+
+    def to_iso(self, text: pa.Array) -> pa.Array:
+        """Respell each value by the first format that it matches. Others stay as they are."""
+        if not self.date_formats:
+            return text
+        text = pc.ascii_trim(text, PADDING)
+        return pc.coalesce(*(date_format.to_iso(text) for date_format in self.date_formats), text)

@@ -1,0 +1,168 @@
+"""The edge between rows and batches. All other logic exists once, on Arrow."""
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from enum import Enum
+from functools import reduce
+from itertools import chain
+from types import NoneType
+from typing import Any
+from uuid import UUID
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from apache_beam.utils.timestamp import Timestamp
+
+from transforms.arrow_values import JSON, UUIDS, standardize, to_json
+from transforms.batch import typed_field
+from transforms.column_types import DECIMAL, EMPTY, TIMESTAMP, TIMESTAMPTZ, ColumnType, common_type
+from transforms.errors import LoadError
+
+Row = Mapping[str, Any]
+
+_BATCH_BYTES = 2 << 20
+_FIRST_BATCH_ROWS = 64
+_MOST_BATCH_ROWS = 10_000
+# In order of precedence, since a bool is an int.
+_ARROW_TYPES = {
+    bool: pa.bool_(),
+    int: pa.int64(),
+    float: pa.float64(),
+    str: pa.string(),
+    date: pa.date32(),
+    bytes: pa.binary(),
+    bytearray: pa.binary(),
+    timedelta: pa.duration("us"),
+}
+_SPELLED: dict[type, tuple[Callable[[Any], str], ColumnType]] = {
+    int: (str, DECIMAL),
+    Decimal: (str, DECIMAL),
+    UUID: (str, UUIDS),
+    dict: (to_json, JSON),
+    list: (to_json, JSON),
+    tuple: (to_json, JSON),
+}
+
+
+class Batcher:
+    """Gathers a user's dicts, `beam.Row`s, named tuples or dataclasses into batches. Batches pass straight through.
+
+    Rows that lack one of the `defaulted` keys are kept apart from rows that have it, because a batch could only
+    say NULL for it.
+    """
+
+    def __init__(self, defaulted: Callable[[str], bool]) -> None:
+        self._defaulted = defaulted
+        self._rows: list[Row] = []
+        self._capacity = _FIRST_BATCH_ROWS
+
+    def add(self, element: Any) -> Sequence[pa.RecordBatch]:
+        if type(element) is not dict:
+            if isinstance(element, pa.RecordBatch | pa.Table):
+                return [element] if isinstance(element, pa.RecordBatch) else element.to_batches()
+            element = _as_mapping(element)
+        self._rows.append(element)
+        return self.flush() if len(self._rows) >= self._capacity else ()
+
+    def flush(self) -> list[pa.RecordBatch]:
+        rows, self._rows = self._rows, []
+        batches = [to_batch(group) for group in self._groups(rows)]
+        fitting = len(rows) * _BATCH_BYTES // (1 + sum(batch.nbytes for batch in batches))
+        self._capacity = max(1, min(fitting, 4 * self._capacity, _MOST_BATCH_ROWS))
+        return batches
+
+    def _groups(self, rows: list[Row]) -> list[list[Row]]:
+        keys = set(chain.from_iterable(rows))
+        if set(map(len, rows)) == {len(keys)}:
+            return [rows]
+        defaulted = [key for key in keys if self._defaulted(str(key))]
+        groups: dict[tuple[bool, ...], list[Row]] = {}
+        for row in rows:
+            groups.setdefault(tuple(key in row for key in defaulted), []).append(row)
+        return list(groups.values())
+
+
+def to_batch(rows: Sequence[Row]) -> pa.RecordBatch:
+    """A key that a row lacks is NULL there."""
+    fields, arrays = [], []
+    for key in dict.fromkeys(chain.from_iterable(rows)):
+        try:
+            values, column_type = _column([row.get(key) for row in rows], str(key))
+        except (TypeError, ValueError) as error:
+            raise LoadError(f"Column {key!r} has a value that cannot be loaded: {error}") from None
+        arrays.append(values)
+        fields.append(
+            pa.field(str(key), values.type) if column_type == EMPTY else typed_field(str(key), values, column_type)
+        )
+    if not arrays:
+        return pa.RecordBatch.from_struct_array(pa.array([{}] * len(rows), pa.struct([])))
+    return pa.RecordBatch.from_arrays(arrays, schema=pa.schema(fields))
+
+
+def _as_mapping(element: Any) -> Row:
+    if isinstance(element, Mapping):
+        return element
+    if hasattr(element, "_asdict"):
+        return dict(element._asdict())
+    if dataclasses.is_dataclass(element):
+        return {field.name: getattr(element, field.name) for field in dataclasses.fields(element)}
+    raise LoadError(f"Expected dicts, beam.Row, named tuples or Arrow batches, but got {type(element).__name__}.")
+
+
+def _column(values: list[Any], name: str) -> tuple[pa.Array, ColumnType]:
+    classes = set(map(type, values)) - {NoneType}
+    if any(issubclass(cls, Enum | np.generic | Timestamp) for cls in classes):
+        return _column(list(map(_unwrap, values)), name)
+    if not classes:
+        return pa.nulls(len(values)), EMPTY
+    if len(classes) == 1 and not issubclass(next(iter(classes)), datetime):
+        return _alike(values, classes.pop(), name)
+    # Arrow would take a naive datetime beside an aware one as UTC, and a large int beside a float as a float.
+    sorts = [(type(value), getattr(value, "tzinfo", None) is None) for value in values]
+    parts = [
+        _alike([value if its == sort else None for value, its in zip(values, sorts, strict=True)], sort[0], name)
+        for sort in set(sorts) - {(NoneType, True)}
+    ]
+    if len(parts) == 1:
+        return parts[0]
+    text = pc.coalesce(*(part.cast(pa.string()) for part, _ in parts))
+    return text, reduce(common_type, (column_type for _, column_type in parts))
+
+
+def _alike(values: list[Any], cls: type, name: str) -> tuple[pa.Array, ColumnType]:
+    """Convert values of one class."""
+    if issubclass(cls, datetime):
+        column_type = TIMESTAMPTZ if next(filter(None, values)).tzinfo else TIMESTAMP
+        if cls is datetime:
+            return pa.array(values, column_type.storage), column_type
+        return _spell(values, cls.isoformat), column_type  # A subclass may hold nanoseconds.
+    if issubclass(cls, time):
+        zoned = any(value.tzinfo for value in values if value is not None)
+        return _spell(values, time.isoformat), ColumnType.named(f"time with{'' if zoned else 'out'} time zone")
+    for base, arrow_type in _ARROW_TYPES.items():
+        if issubclass(cls, base):
+            try:
+                return standardize(pa.array(values, arrow_type), name)
+            except OverflowError:
+                break
+    for base, (spell, column_type) in _SPELLED.items():
+        if issubclass(cls, base):
+            return _spell(values, spell), column_type
+    raise TypeError(f"{cls.__name__} is not supported. Convert it to text, a number or a date first.")
+
+
+def _spell(values: list[Any], spell: Callable[[Any], str]) -> pa.Array:
+    return pa.array([None if value is None else spell(value) for value in values], pa.string())
+
+
+def _unwrap(value: Any) -> Any:
+    if isinstance(value, Enum):
+        return value.value
+    if isinstance(value, Timestamp):
+        return value.to_utc_datetime(has_tz=True)
+    if isinstance(value, np.datetime64 | np.timedelta64 | np.longdouble):
+        raise TypeError(f"numpy.{type(value).__name__} is not supported. Convert it to Python's own type first.")
+    return value.item() if isinstance(value, np.generic) else value

@@ -1,0 +1,40 @@
+"""The counts by which each step accounts for its rows."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from transforms.errors import LoadError
+
+
+@dataclass
+class Tally:
+    """One step's rows in one bundle. Tallies travel as data, so those of failed attempts never arrive."""
+
+    step: str
+    received: int = 0
+    passed: int = 0
+    rejected: int = 0
+    skipped: int = 0
+    is_source: bool = False
+    is_sink: bool = False
+    notes: set[str] = field(default_factory=set)  # What the step detected or assumed, for the summary.
+
+
+@dataclass(frozen=True)
+class Totals:
+    read: int
+    rejected: int
+    skipped: int
+    notes: list[str]
+
+
+def add_up(tallies: Iterable[Tally]) -> Totals:
+    """Check that every step balances. Rows that a user's own step drops or adds between them are not our loss."""
+    tallies = list(tallies)
+    for tally in tallies:
+        if tally.received != tally.passed + tally.rejected + tally.skipped:
+            raise LoadError(f"Rows went missing inside Beamload, so nothing was loaded. Please report this: {tally}")
+    rejected, skipped = sum(tally.rejected for tally in tallies), sum(tally.skipped for tally in tallies)
+    ends = [tally for tally in tallies if tally.is_sink] or [tally for tally in tallies if tally.is_source]
+    notes = sorted({note for tally in tallies for note in tally.notes})
+    return Totals(sum(tally.passed for tally in ends) + rejected + skipped, rejected, skipped, notes)

@@ -1,0 +1,54 @@
+"""NumPy views of Arrow text, for checks that would cost too much as regular expressions."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+
+def text_bytes(text: pa.Array) -> NDArray[np.uint8]:
+    """The bytes of all values, end to end."""
+    offsets = _offsets(text)
+    return np.frombuffer(text.buffers()[2] or b"", np.uint8)[offsets[0] : offsets[-1]]
+
+
+def _offsets(text: pa.Array) -> NDArray[np.int32]:
+    if not len(text):
+        return np.zeros(1, np.int32)
+    return np.frombuffer(text.buffers()[1], np.int32, len(text) + 1, 4 * text.offset)
+
+
+@dataclass(frozen=True)
+class Digits:
+    """Where the parts of plainly written numbers, such as -12.50, lie in their bytes. A NULL counts as 0."""
+
+    data: NDArray[np.uint8]
+    negative: NDArray[np.bool_]
+    point: NDArray[np.int32]  # Just after the whole digits, whether or not a point stands there.
+    whole: NDArray[np.int32]
+    fraction: NDArray[np.int32]
+
+    @classmethod
+    def of(cls, text: pa.Array) -> Self | None:
+        """None unless every value is an optional minus sign, digits, and optionally a point with more digits."""
+        text = text.fill_null("0") if text.null_count else text
+        data, offsets = text_bytes(text), _offsets(text)
+        starts, lengths = offsets[:-1] - offsets[0], np.diff(offsets)
+        if not lengths.all() or data.max(initial=0) > ord("9"):
+            return None
+        negative = data.take(starts) == ord("-")
+        found = pc.find_substring(text, ".").to_numpy()
+        has_point = found >= 0
+        if np.count_nonzero(data < ord("0")) != np.count_nonzero(negative) + np.count_nonzero(has_point):
+            return None
+        before_point = np.where(has_point, found, lengths)
+        whole, fraction = before_point - negative, lengths - before_point - has_point
+        if not whole.all() or np.count_nonzero(fraction) != np.count_nonzero(has_point):
+            return None
+        return cls(data, negative, starts + before_point, whole, fraction)
+
+    def starts_with_zero(self) -> NDArray[np.bool_]:
+        return np.asarray(self.data.take(self.point - self.whole) == ord("0"))
