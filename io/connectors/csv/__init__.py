@@ -1,0 +1,5 @@
+"""Reading CSV files."""
+
+from connectors.csv.read import CsvRead
+
+__all__ = ["CsvRead"]

@@ -1,0 +1,149 @@
+"""Where records begin and end in CSV bytes.
+
+A quote opens a field only at the field's start, so `5" disk` is ordinary text and counting quotes does not work.
+Runs of quotes decide instead. An even run changes nothing. An odd run at the start of a field flips between inside
+and outside. Any other odd run is a closing or a stray quote, and leaves the text outside either way.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+MOST_RECORD_BYTES = 32 << 20
+_TAIL_BYTES = 8 << 10
+_LF, _CR, _QUOTE = b'\n\r"'
+
+Positions = NDArray[np.intp]
+
+
+class RecordTooLongError(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Quoting:
+    """The quoted stretches of bytes that begin at a record's start."""
+
+    _runs: Positions
+    _inside_before: NDArray[np.bool_]  # For each run, and last for the end of the bytes.
+    misplaced: Positions  # Closing quotes that more text follows within the field.
+
+    @classmethod
+    def of(cls, data: NDArray[np.uint8], delimiter: int) -> "Quoting":
+        quotes = np.flatnonzero(data == _QUOTE)
+        firsts = np.flatnonzero(np.diff(quotes, prepend=-2) > 1)
+        runs, lengths = quotes[firsts], np.diff(firsts, append=len(quotes))
+        separates = np.zeros(256, bool)
+        separates[[delimiter, _LF, _CR]] = True
+        odd, at_start = (lengths & 1).astype(bool), separates.take(data.take(runs - 1)) | (runs == 0)
+        flips = np.cumsum(odd & at_start)
+        flips_at_reset = np.maximum.accumulate(np.where(odd & ~at_start, flips, 0))
+        inside = np.concatenate([[False], ((flips - flips_at_reset) & 1).astype(bool)])
+        closes = runs + lengths
+        closes = closes[(inside[:-1] | at_start) & ~inside[1:] & (closes < len(data))]
+        return cls(runs, inside, closes[~separates.take(data.take(closes))])
+
+    def outside(self, positions: Positions) -> NDArray[np.bool_]:
+        return ~self._inside_before.take(np.searchsorted(self._runs, positions))
+
+    @property
+    def ends_inside(self) -> bool:
+        return bool(self._inside_before[-1])
+
+
+@dataclass(frozen=True)
+class Records:
+    """The records of a block, blank lines included."""
+
+    data: bytes
+    delimiter: int
+    quoting: Quoting
+    starts: Positions
+    stops: Positions  # Before the line end.
+    lines: Positions  # Where each starts, counted from 0.
+    line_count: int
+
+    @classmethod
+    def of(cls, block: bytes, delimiter: int) -> "Records":
+        data = np.frombuffer(block, np.uint8)
+        quoting = Quoting.of(data, delimiter)
+        breaks = np.flatnonzero(_line_ends(block))
+        last_lines = np.flatnonzero(quoting.outside(breaks))
+        ends = breaks.take(last_lines)
+        starts, lines = np.concatenate([[0], ends + 1]), np.concatenate([[0], last_lines + 1])
+        crlf = (data.take(ends) == _LF) & (data.take(ends - 1) == _CR) & (ends > 0)
+        stops = np.append(ends - crlf, len(block))
+        count = len(starts) - (starts[-1] == len(block))
+        return cls(block, delimiter, quoting, starts[:count], stops[:count], lines[:count], len(breaks))
+
+    def field_counts(self) -> Positions:
+        delimiters = np.flatnonzero(np.frombuffer(self.data, np.uint8) == self.delimiter)
+        delimiters = delimiters[self.quoting.outside(delimiters)]
+        return np.searchsorted(delimiters, self.stops) - np.searchsorted(delimiters, self.starts) + 1
+
+    def with_misplaced_quotes(self) -> Positions:
+        return np.unique(np.searchsorted(self.starts, self.quoting.misplaced, "right") - 1)
+
+    def text(self, record: int) -> str:
+        return self.data[self.starts[record] : self.stops[record]].decode()
+
+    def without(self, records: Positions) -> bytes:
+        bounds = np.append(self.starts, len(self.data))
+        kept = zip([0, *bounds[records + 1].tolist()], [*bounds[records].tolist(), len(self.data)], strict=True)
+        return b"".join(self.data[start:stop] for start, stop in kept)
+
+
+def blocks(stream: BinaryIO, delimiter: int, size: int, total: int | None = None) -> Iterator[bytes]:
+    """Cut the next `total` bytes of a stream, or all of them, into blocks of whole records of about `size` bytes."""
+    pending = b""
+    while total is None or total > 0:
+        wanted = max(size, len(pending))
+        more = stream.read(wanted if total is None else min(wanted, total))
+        if not more:
+            break
+        pending += more
+        total = None if total is None else total - len(more)
+        if total != 0 and (end := _last_record_end(pending, delimiter)):
+            yield pending[:end]
+            pending = pending[end:]
+        elif len(pending) > MOST_RECORD_BYTES + size:
+            raise RecordTooLongError
+    if pending:
+        yield pending
+
+
+def count_lines(block: bytes) -> int:
+    return int(np.count_nonzero(_line_ends(block)))
+
+
+def _line_ends(block: bytes) -> NDArray[np.bool_]:
+    """Marks the last byte of each LF, CRLF or CR."""
+    data = np.frombuffer(block, np.uint8)
+    ends: NDArray[np.bool_] = data == _LF
+    if _CR in block:
+        alone = data == _CR
+        alone[:-1] &= ~ends[1:]
+        ends |= alone
+    return ends
+
+
+def _last_record_end(block: bytes, delimiter: int) -> int:
+    """The position after the last line end that is outside quotes, or 0."""
+    start = block.rfind(b"\n", 0, max(0, len(block) - _TAIL_BYTES)) + 1
+    end = _scan_for_last_end(block[start:], delimiter)
+    if start == 0:
+        return end
+    # The tail settles it if it gives one answer whether or not it starts inside quotes.
+    if end and (block.find(b'"', 0, start) < 0 or end == _scan_for_last_end(b'"\n' + block[start:], delimiter) - 2):
+        return start + end
+    return _scan_for_last_end(block, delimiter)
+
+
+def _scan_for_last_end(block: bytes, delimiter: int) -> int:
+    block = block.removesuffix(b"\r")  # Its LF may be still to come.
+    breaks = np.flatnonzero(_line_ends(block))
+    ends = breaks[Quoting.of(np.frombuffer(block, np.uint8), delimiter).outside(breaks)]
+    return int(ends[-1]) + 1 if len(ends) else 0

@@ -1,0 +1,101 @@
+"""Connecting to PostgreSQL, and making sense of its errors."""
+
+import os
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+
+from connectors import secrets
+from connectors.secrets import SecretReference
+from transforms.errors import LoadError, UsageError
+
+Connection = psycopg.Connection[tuple[Any, ...]]
+
+LOCK_WAIT = "2min"
+_CONNECT_SECONDS = 10
+# Connection trouble, a server going down or up, too many connections, a deadlock, a serialization failure.
+_TRANSIENT_STATES = ("08", "57P01", "57P02", "57P03", "53300", "40P01", "40001")
+# Staging needs no wait for the disk: publish counts its rows, and its own commit flushes all before it.
+_SETTINGS = f"""
+    SET DateStyle = ISO; SET extra_float_digits = 3; SET synchronous_commit = off; SET jit = off;
+    SET default_transaction_isolation = 'read committed';
+    SELECT set_config(name, '{LOCK_WAIT}', false) FROM pg_settings WHERE name = 'lock_timeout' AND setting = '0'
+"""
+_reached: set[str] = set()
+
+
+class NeverConnectedError(LoadError):
+    """A first connection failed. That is a mistake in the address or the password, and waiting will not mend it."""
+
+
+@dataclass(frozen=True)
+class Server:
+    parameters: dict[str, Any] = field(repr=False)
+    password: SecretReference | None = field(repr=False)
+
+    @classmethod
+    def at(cls, url: str, password: SecretReference | None = None) -> Self:
+        if password is not None:
+            secrets.check_reference(password)
+        return cls(parse_url(url), password)
+
+    def __str__(self) -> str:
+        shown = [
+            f"{key}={self.parameters[key]}" for key in ("host", "port", "dbname", "user") if key in self.parameters
+        ]
+        return " ".join(shown) or "libpq's default server"
+
+    def connect(self, label: str) -> Connection:
+        parameters: dict[str, Any] = {} if "PGCONNECT_TIMEOUT" in os.environ else {"connect_timeout": _CONNECT_SECONDS}
+        parameters |= self.parameters
+        if self.password is not None:
+            parameters |= {"password": secrets.resolve(self.password)}
+        # Text in a binary COPY is read in the client's encoding.
+        parameters |= {"client_encoding": "UTF8", "application_name": label}
+        try:
+            connection = psycopg.connect(autocommit=True, prepare_threshold=None, **parameters)
+        except psycopg.Error as error:
+            if label in _reached and isinstance(error, psycopg.OperationalError):
+                raise
+            raise NeverConnectedError(f"Cannot connect to PostgreSQL: {_one_line(error)}") from None
+        _reached.add(label)
+        connection.execute(_SETTINGS)
+        return connection
+
+
+def parse_url(url: str) -> dict[str, Any]:
+    # libpq's own message would repeat the URL. An unescaped @ or / makes it take part of a password for the host.
+    malformed = UsageError(
+        "The PostgreSQL URL is malformed. It looks like postgresql://user@host:5432/database, "
+        "with any @, / or % in a password written as %40, %2F or %25."
+    )
+    try:
+        parameters = conninfo_to_dict(url)
+    except psycopg.Error:
+        raise malformed from None
+    address = url.partition("://")[2].partition("?")[0]
+    port = str(parameters.get("port", "")).replace(",", "")
+    if address.count("@") > 1 or "@" in address.partition("/")[2] or (port and not port.isdigit()):
+        raise malformed
+    return parameters
+
+
+def is_transient(error: BaseException) -> bool:
+    return isinstance(error, psycopg.OperationalError) and (error.sqlstate or "08").startswith(_TRANSIENT_STATES)
+
+
+def explain(error: psycopg.Error, table: str) -> LoadError:
+    if is_transient(error):
+        return LoadError(f"Lost the connection to PostgreSQL, and retrying did not help: {_one_line(error)}")
+    if isinstance(error, psycopg.errors.LockNotAvailable):
+        return LoadError(f"Another session holds a lock that the load into {table} needs. Try again when it has ended.")
+    details = [error.diag.message_primary or _one_line(error), error.diag.message_detail, error.diag.message_hint]
+    return LoadError(
+        f"PostgreSQL refused the load into {table}: " + " ".join(f"{each.rstrip('.')}." for each in details if each)
+    )
+
+
+def _one_line(error: psycopg.Error) -> str:
+    return " ".join(dict.fromkeys(map(str.strip, str(error).removeprefix("connection failed: ").splitlines())))

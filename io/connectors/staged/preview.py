@@ -1,0 +1,55 @@
+"""What a load would do, without changing anything."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from connectors.reject_files import earliest
+from connectors.staged.conform import Conformer
+from connectors.staged.load import Load
+from connectors.staged.receipts import new_columns
+from connectors.staged.shapes import Column, Shape
+from transforms.batch import LINE, without_lines
+from transforms.rejects import Reject
+
+_ROWS = 5
+
+
+@dataclass(frozen=True)
+class Preview:
+    table: str
+    columns: list[Column]
+    create_statement: str | None  # None if the table exists.
+    rows: list[dict[str, Any]]  # The first good ones, as the input spells them.
+    read: int
+    rejected: int
+    first_rejects: list[Reject]
+
+
+def preview(load: Load, batches: Iterable[tuple[pa.RecordBatch, Sequence[Reject]]]) -> Preview:
+    """Goes through the whole input, because a new table's types must hold for all of it."""
+    with closing(load.open()) as session:
+        target = session.describe()
+        conformer = Conformer(target, load.spelling)
+        shapes: dict[Shape, None] = {}
+        rows: list[dict[str, Any]] = []
+        first_rejects: list[Reject] = []
+        read = rejected = 0
+        for batch, unreadable in batches:
+            piece, unfit = conformer.conform(batch)
+            shapes[piece.shape] = None
+            read, rejected = read + len(batch) + len(unreadable), rejected + len(unfit) + len(unreadable)
+            first_rejects = earliest([*first_rejects, *unreadable, *unfit])
+            if len(rows) < _ROWS:
+                bad = pc.is_in(batch.column(LINE), pa.array([each["line"] for each in unfit], pa.int64()))
+                good = without_lines(batch.filter(pc.invert(bad)))
+                rows += good.rename_columns(piece.shape.keys).slice(0, _ROWS - len(rows)).to_pylist()
+        if target.columns is None:
+            columns, statement = (created := new_columns(shapes, target)), session.create_statement(created)
+        else:
+            columns, statement = {key: target.columns[key] for shape in shapes for key in shape.keys}, None
+    return Preview(target.name, list(columns.values()), statement, rows, read, rejected, first_rejects)

@@ -1,0 +1,94 @@
+"""Receipts: what makes a retry safe.
+
+Every attempt stages its rows under fresh row numbers. The runner passes on only the receipts of attempts that
+succeeded, and publish takes only the rows that a receipt names.
+"""
+
+import secrets
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from connectors.staged.shapes import Column, Shape, Target
+from transforms.column_types import EMPTY, ColumnType, common_type
+from transforms.errors import LoadError, quoted
+from transforms.names import column_names, fold, match_columns
+
+
+@dataclass(frozen=True)
+class Receipt:
+    shape: Shape
+    first: int  # Its rows are numbered from here on.
+    rows: int
+    source: str | None
+    first_line: int | None
+    spellings: tuple[str, ...]  # The keys of the columns whose text was saved beside the rows.
+
+
+class RowNumbers:
+    """Hands out numbers from a random start. Should two attempts ever overlap, the count check fails the load."""
+
+    def __init__(self) -> None:
+        self._next = secrets.randbits(62)
+
+    def take(self, count: int) -> int:
+        first = self._next
+        self._next += max(1, count)  # The first number also identifies the piece, so an empty one needs its own.
+        return first
+
+
+@dataclass(frozen=True)
+class Staged:
+    """The receipts of one staging table."""
+
+    shape: Shape
+    receipts: Sequence[Receipt]
+
+    @property
+    def rows(self) -> int:
+        return sum(receipt.rows for receipt in self.receipts)
+
+    def bounds(self) -> list[int]:
+        """Ascending pairs of a first row number and the one past the last."""
+        bounds: list[int] = []
+        for first, rows in sorted((receipt.first, receipt.rows) for receipt in self.receipts if receipt.rows):
+            if bounds and bounds[-1] >= first:
+                bounds[-1] = max(bounds[-1], first + rows)
+            else:
+                bounds += [first, first + rows]
+        return bounds
+
+    def lost(self) -> LoadError:
+        return LoadError(
+            f"{self.rows:,} rows were staged, but not all of them are there now. The server may have crashed, "
+            "or the load outlived its lease. Run it again."
+        )
+
+
+def by_shape(receipts: Iterable[Receipt]) -> list[Staged]:
+    """In the order of the input."""
+    groups: dict[str, list[Receipt]] = {}
+    for receipt in sorted(receipts, key=lambda receipt: (receipt.source or "", receipt.first_line or 0)):
+        groups.setdefault(receipt.shape.digest, []).append(receipt)
+    return [Staged(group[0].shape, group) for group in groups.values()]
+
+
+def new_columns(shapes: Iterable[Shape], target: Target) -> dict[str, Column]:
+    """By key, the columns of a table that holds all these shapes."""
+    types: dict[str, ColumnType] = {}
+    for shape in shapes:
+        for key, column_type in shape.types:
+            types[key] = common_type(types.get(key, EMPTY), column_type)
+    # Which of two colliding keys gets the suffix must not depend on which row came first.
+    ranked = sorted(types, key=lambda key: (key != fold(key), key))
+    names = dict(zip(ranked, column_names(ranked), strict=True))
+    matches = dict(zip(types, match_columns(list(types), target.stated), strict=True))
+    if types and (unknown := [name for name in target.stated if name not in matches.values()]):
+        raise LoadError(f"--types names {quoted(unknown[0])}, but the input's columns are: {', '.join(types)}.")
+    return {
+        key: Column(
+            names[key],
+            column_type,
+            column_type.name if (match := matches[key]) is None else target.stated[match].declared,
+        )
+        for key, column_type in types.items()
+    }
