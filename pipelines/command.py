@@ -1,0 +1,29 @@
+"""What surrounds a job on the command line: options, messages, the report file and the exit status."""
+
+import logging
+import os
+import signal
+import sys
+import time
+from typing import NoReturn
+
+from pipelines.options import parse_options
+
+
+def run_command(module: str) -> NoReturn:
+    started = time.monotonic()
+    options, beam_flags = parse_options(module, sys.argv[1:])
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Beam warns about its optional parts as it is imported, and logs each error with a traceback before raising it.
+    logging.basicConfig(level=logging.INFO, handlers=None if options.verbose else [logging.NullHandler()])
+    try:
+        from pipelines.job import run_job
+
+        status: int = run_job(options, beam_flags, started)
+    except KeyboardInterrupt:
+        print("Stopped.", file=sys.stderr)
+        status = 1
+    sys.stdout.flush()
+    sys.stderr.flush()
+    # The job has cleaned up. A stopped worker may still be waiting for the network, and must not hold up the exit.
+    os._exit(status)

@@ -1,0 +1,164 @@
+"""The loading job: from options to a pipeline, and from its end to an exit status."""
+
+import json
+import os
+import signal
+import sys
+import tempfile
+import time
+import traceback
+from collections.abc import Sequence
+from contextlib import closing, nullcontext
+from enum import IntEnum
+from pathlib import Path
+from typing import Any
+
+import apache_beam as beam
+
+from connectors import CsvRead, PostgresWrite, Summary, files
+from connectors.monitor import monitor
+from connectors.staged.load import Load
+from connectors.staged.preview import preview
+from connectors.staged.summary import failure
+from pipelines.options import Options
+from pipelines.output import EXAMPLE, choose_output, local_lines
+from pipelines.progress import show_progress
+from pipelines.report import preview_lines, summary_lines, write_report
+from pipelines.runner import Runner, without_step_name
+from transforms import LoadError, Rejects, UsageError
+from transforms.errors import OutcomeUnknownError
+
+
+class Status(IntEnum):
+    LOADED = 0
+    NOTHING_LOADED = 1
+    WRONG_USAGE = 2
+    UNKNOWN = 3
+
+
+def run_job(options: Options, beam_flags: Sequence[str], started: float) -> Status:
+    job = _Job(options)
+    try:
+        summary = job.run(beam_flags)
+        if summary is None:
+            return Status.LOADED
+        status = Status.NOTHING_LOADED if summary["error"] else Status.LOADED
+    except (Exception, KeyboardInterrupt) as error:
+        if options.verbose or not isinstance(error, LoadError | KeyboardInterrupt):
+            traceback.print_exc()
+        summary, status = job.settle(error)
+    # The outcome is settled. Nothing from here on may change the exit status, or a caller would load twice.
+    _ignore_interrupts()
+    try:
+        seconds = time.monotonic() - started
+        print(*summary_lines(summary, seconds), sep="\n", file=sys.stderr if status else sys.stdout)
+        if status is Status.NOTHING_LOADED:
+            print("Nothing was loaded.", file=sys.stderr)
+        if job.report:
+            write_report(job.report, summary, seconds)
+        if status is Status.LOADED and job.output.local:
+            print(*local_lines(job.output.local, job.output.table), sep="\n")
+    except Exception as error:
+        print(f"Warning: {error}", file=sys.stderr)
+    return status
+
+
+class _Job:
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self._load: Load | None = None
+        self._patterns = options.input or [str(EXAMPLE)]
+        self.report: str | None = None
+
+    def run(self, beam_flags: Sequence[str]) -> Summary | None:
+        """None for a preview."""
+        options = self._options
+        self._claim_report()
+        runner = Runner(options.runner, beam_flags)
+        rejects = Rejects(options.max_rejects, options.rejects)
+        read = CsvRead(
+            self._patterns,
+            batched=True,
+            delimiter=options.delimiter,
+            encoding=options.encoding,
+            skip_rows=options.skip_rows,
+            null=options.null,
+            rejects=rejects,
+        )
+        total_bytes = sum(file.size for file in files.match_files(self._patterns))
+        if not total_bytes:
+            raise LoadError(f"{', '.join(self._patterns)} is empty: there is not even a header.")
+        self.output = choose_output(options, workers_share_process=runner.workers_share_process)
+        write = PostgresWrite(
+            self.output.url,
+            self.output.table,
+            password=self.output.password,
+            types=dict(options.types),
+            date_format=options.date_format,
+            timezone=options.timezone,
+            rejects=rejects,
+            raise_on_refusal=False,
+        )
+        if options.preview:
+            print(*preview_lines(preview(write.new_load(), read.batches())), sep="\n")
+            return None
+        with tempfile.TemporaryDirectory() as scratch, show_progress(total_bytes) if runner.is_local else nullcontext():
+            pipeline = runner.pipeline()
+            result = pipeline | read | write
+            result.summary | "Hand over" >> beam.Map(_hand_over, Path(scratch, "summary"))
+            # Mistakes in the address show here, before any work is done.
+            with closing(result.load.open()) as session:
+                session.describe()
+            if options.rejects:
+                files.create(options.rejects).close()
+            self._load = result.load
+            runner.run(pipeline)
+            summary: Summary = json.loads(Path(scratch, "summary").read_bytes())
+        return summary
+
+    def settle(self, error: BaseException) -> tuple[Summary, Status]:
+        """Stop the workers, clear away the load, and find out whether it was published after all."""
+        _ignore_interrupts()
+        monitor.stopped.set()
+        message = "Stopped." if isinstance(error, KeyboardInterrupt) else without_step_name(error)
+        summary = failure(self._options.table or "", message, read=monitor.rows_read)
+        if self._load is None:
+            return summary, Status.WRONG_USAGE if isinstance(error, UsageError) else Status.NOTHING_LOADED
+        try:
+            published = self._load.discard()
+        except LoadError:
+            unknown = isinstance(error, OutcomeUnknownError) or (
+                monitor.publishing and not isinstance(error, LoadError)
+            )
+            return summary, Status.UNKNOWN if unknown else Status.NOTHING_LOADED
+        return (published, Status.LOADED) if published else (summary, Status.NOTHING_LOADED)
+
+    def _claim_report(self) -> None:
+        """Refuse to write over an input, and find out now if the report cannot be written."""
+        written = [os.path.realpath(path) for path in (self._options.rejects, self._options.report) if path]
+        read = (
+            {os.path.realpath(file.path) for pattern in self._patterns for file in _found(pattern)}
+            if written
+            else set()
+        )
+        if read & set(written) or len(set(written)) < len(written):
+            raise UsageError("--rejects and --report must each name a file of their own, and not an input.")
+        if self._options.report and not self._options.preview:
+            files.create(self._options.report).close()
+            self.report = self._options.report
+
+
+def _found(pattern: str) -> list[files.InputFile]:
+    try:
+        return files.match_files([pattern])
+    except LoadError:  # Raised again once it can go into the report.
+        return []
+
+
+def _hand_over(summary: Any, path: Path) -> None:
+    path.write_text(json.dumps(summary, default=str))
+
+
+def _ignore_interrupts() -> None:
+    for interrupt in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(interrupt, signal.SIG_IGN)
