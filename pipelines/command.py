@@ -1,5 +1,6 @@
 """What surrounds a job on the command line: options, messages, the report file and the exit status."""
 
+import gc
 import logging
 import os
 import signal
@@ -16,9 +17,14 @@ def run_command(module: str) -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # Beam warns about its optional parts as it is imported, and logs each error with a traceback before raising it.
     logging.basicConfig(level=logging.INFO, handlers=None if options.verbose else [logging.NullHandler()])
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its threads would only spin.
     try:
+        # Looking for garbage among the objects of Beam's import takes a tenth of a small load's time.
+        gc.disable()
         from pipelines.job import run_job
 
+        gc.freeze()
+        gc.enable()
         status: int = run_job(options, beam_flags, started)
     except KeyboardInterrupt:
         print("Stopped.", file=sys.stderr)

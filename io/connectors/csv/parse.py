@@ -46,7 +46,7 @@ def parse_block(block: bytes, header: Header, null: Sequence[str], source: str, 
         counts = records.field_counts()
         for record in np.flatnonzero(present & ((counts != width) | ((lengths < width) & (width > 1)))).tolist():
             if records.text(record).strip(header.delimiter + " \t"):
-                reasons.setdefault(record, _ragged(counts[record], width))
+                reasons.setdefault(record, _ragged(int(counts[record]), width))
             else:
                 empty.append(record)
     set_aside: Positions = np.array(sorted([*reasons, *empty]), np.intp)

@@ -4,15 +4,13 @@ The server reads each field as its column's type without any check, so what is e
 table declares both come from one `Shape`.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
-import pgpq
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from transforms.cast.parser import keep
 from transforms.cast.times import infinity
 from transforms.column_types import ColumnType, Kind
 from transforms.text_buffers import Digits
@@ -25,12 +23,6 @@ _MOST_PADDING = 4
 # glibc returns a freed buffer to the system unless it has seen a larger one freed. Faulting the pages back in for
 # every batch tripled pgpq's time.
 bytes(30 << 20)
-
-
-def copy_data(columns: Sequence[pa.Array]) -> list[bytes]:
-    batch = pa.RecordBatch.from_arrays(columns, [str(position) for position in range(len(columns))])
-    encoder = pgpq.ArrowToPostgresBinaryEncoder(batch.schema)
-    return [encoder.write_header(), encoder.write_batch(batch), encoder.finish()]
 
 
 def wire_values(values: pa.Array, column_type: ColumnType) -> pa.Array:
@@ -46,9 +38,23 @@ def wire_values(values: pa.Array, column_type: ColumnType) -> pa.Array:
             return values
 
 
+def text_values(values: pa.Array, column_type: ColumnType) -> pa.Array:
+    """Text that the server can only read one way."""
+    if column_type.kind not in (Kind.DATE, Kind.TIMESTAMP, Kind.TIMESTAMPTZ):
+        return values.cast(pa.string())
+    stored = values.view(pa.int32() if column_type.kind is Kind.DATE else pa.int64())
+    infinite = pc.index_in(stored, _infinities(stored.type))
+    finite = keep(values, infinite.is_null()).cast(pa.string())
+    return pc.coalesce(pa.array(["infinity", "-infinity"]).take(infinite), finite)
+
+
+def _infinities(stored: pa.DataType) -> pa.Array:
+    return pa.array([infinity(stored), ~infinity(stored)], stored)
+
+
 def _since_2000(moments: pa.Array, epoch: int) -> pa.Array:
     shifted = pc.subtract(moments, pa.scalar(epoch, moments.type))
-    infinite = pa.array([infinity(moments.type), ~infinity(moments.type)], moments.type)
+    infinite = _infinities(moments.type)
     if pc.is_in(pa.array(pc.min_max(moments).values(), moments.type), infinite).true_count:
         return pc.if_else(pc.is_in(moments, infinite), moments, shifted)
     return shifted

@@ -14,6 +14,7 @@ from transforms.column_types import EMPTY, ColumnType, Kind, common_type
 from transforms.errors import LoadError, quoted
 from transforms.names import match_columns
 
+_MOST_RANGES_COMPARED = 4  # Beyond that, a binary search is faster.
 _SPELLINGS = """
     LEFT JOIN (
         SELECT first_row + position - 1 AS number, spelling
@@ -45,7 +46,7 @@ class Publisher:
             notes = [f"The table's triggers or rules kept {skipped:,} rows out of it."] if skipped else []
             return so_far | {
                 "table": target.name,
-                "written": written,
+                "written": so_far["written"] + written,
                 "skipped": so_far["skipped"] + skipped,
                 "notes": so_far["notes"] + notes,
             }
@@ -166,4 +167,10 @@ class Publisher:
 
 
 def _receipted(part: Staged) -> sql.Composed:
-    return sql.SQL("(width_bucket({}, {}::bigint[]) & 1 = 1)").format(ROW_NUMBER, part.bounds())
+    bounds = part.bounds()
+    if not 0 < len(bounds) <= 2 * _MOST_RANGES_COMPARED:
+        return sql.SQL("(width_bucket({}, {}::bigint[]) & 1 = 1)").format(ROW_NUMBER, bounds)
+    ranges = [
+        sql.SQL("{0} >= {1} AND {0} < {2}").format(ROW_NUMBER, *bounds[n : n + 2]) for n in range(0, len(bounds), 2)
+    ]
+    return sql.SQL("({})").format(sql.SQL(" OR ").join(ranges))

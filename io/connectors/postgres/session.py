@@ -1,19 +1,22 @@
 """PostgreSQL's side of the load protocol."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
 
 import psycopg
 
+from connectors.monitor import monitor
 from connectors.postgres.catalog import Located, TableName, column_of_type, locate, table_columns
 from connectors.postgres.connection import Connection, Server, explain, is_transient
+from connectors.postgres.head_start import HeadStart, head_starts
 from connectors.postgres.publish import Publisher, create_statement
 from connectors.postgres.records import add_record, find_record
 from connectors.postgres.staging import Staging, lock_name
 from connectors.retries import retrying
-from connectors.staged.receipts import Receipt, RowNumbers, Staged
+from connectors.staged.receipts import Receipt, RowNumbers, by_shape
 from connectors.staged.shapes import Column, Piece, Target
 from connectors.staged.summary import Summary
 from transforms.errors import LoadError, OutcomeUnknownError
@@ -36,14 +39,15 @@ class PostgresTable:
     def table(self) -> str:
         return str(self.name)
 
-    def open(self, load_id: str) -> "PostgresSession":
-        return PostgresSession(self, load_id)
+    def open(self, load_id: str, *, in_process: bool) -> "PostgresSession":
+        return PostgresSession(self, load_id, in_process)
 
 
 class PostgresSession:
-    def __init__(self, table: PostgresTable, load_id: str) -> None:
+    def __init__(self, table: PostgresTable, load_id: str, in_process: bool) -> None:
         self._table = table
         self._load_id = load_id
+        self._in_process = in_process
         self._connection: Connection | None = None
         self._commit_sent = False
 
@@ -51,16 +55,17 @@ class PostgresSession:
         return self._run(lambda connection: self._describe(connection, locate(connection, self._table.name)))
 
     def stage(self, piece: Piece, numbers: RowNumbers) -> Receipt:
-        def attempt(connection: Connection) -> Receipt:
-            first = numbers.take(piece.rows)
-            self._staging.fill(connection, piece, first)
-            return Receipt(piece.shape, first, piece.rows, piece.source, piece.first_line, tuple(piece.spellings))
+        if self._in_process and not piece.shape.for_new_table:
+            head_start, first = head_starts.setdefault(self._load_id, HeadStart()), numbers.take(piece.rows)
+            if head_start.take(piece, first, self._run(lambda _: self._name), self._new_connection):
+                return Receipt.of(piece, first)
+        return self._stage(piece, numbers)
 
-        return self._run(attempt)
-
-    def publish(self, staged: Sequence[Staged], so_far: Summary) -> Summary:
+    def publish(self, receipts: Sequence[Receipt], so_far: Summary) -> Summary:
         try:
-            return self._run(lambda connection: self._publish(connection, staged, so_far))
+            if head_start := head_starts.get(self._load_id):
+                return self._publish_with(head_start, receipts, so_far)
+            return self._run(lambda connection: self._publish(connection, receipts, so_far))
         except LoadError as error:
             if not self._commit_sent:
                 raise
@@ -70,12 +75,15 @@ class PostgresSession:
 
     def discard(self) -> Summary | None:
         def attempt(connection: Connection) -> Summary | None:
-            connection.execute(_END_OTHER_SESSIONS)
-            # A publish in progress holds the staging tables, so once they are gone its outcome is settled.
+            record = self._settled_record(connection)
             self._staging.drop(connection)
-            return find_record(connection, locate(connection, self._table.name).name, self._load_id)
+            return record
 
-        return self._run(attempt, patient=False)
+        try:
+            return self._run(attempt, patient=False)
+        finally:
+            if head_start := head_starts.pop(self._load_id, None):
+                head_start.close()
 
     def create_statement(self, columns: Mapping[str, Column]) -> str:
         return create_statement(self._name, columns).as_string()
@@ -92,24 +100,54 @@ class PostgresSession:
     def _staging(self) -> Staging:
         return Staging(self._name, self._load_id)
 
-    def _publish(self, connection: Connection, staged: Sequence[Staged], so_far: Summary) -> Summary:
+    def _stage(self, piece: Piece, numbers: RowNumbers) -> Receipt:
+        def attempt(connection: Connection) -> Receipt:
+            monitor.check()
+            first = numbers.take(piece.rows)
+            self._staging.fill(connection, piece, first)
+            return Receipt.of(piece, first)
+
+        return self._run(attempt)
+
+    def _publish_with(self, head_start: HeadStart, receipts: Sequence[Receipt], so_far: Summary) -> Summary:
+        early = [receipt for receipt in receipts if head_start.holds(receipt)]
+        staged = [receipt for receipt in receipts if not head_start.holds(receipt)]
+        if transaction := head_start.finish(early):
+            with closing(transaction), suppress(psycopg.Error):
+                summary = self._publish(transaction, staged, so_far | {"written": sum(each.rows for each in early)})
+                transaction.commit()
+                return summary
+        if early and not (self._commit_sent and self._run(self._settled_record)):
+            numbers = RowNumbers()
+            staged += [self._stage(head_start.piece(receipt), numbers) for receipt in early]
+        return self._run(lambda connection: self._publish(connection, staged, so_far))
+
+    def _publish(self, connection: Connection, receipts: Sequence[Receipt], so_far: Summary) -> Summary:
         # All receipts are in, so whatever still runs under this load's name is an abandoned attempt.
         connection.execute(_END_OTHER_SESSIONS)
         with connection.transaction():
             connection.execute("SET LOCAL synchronous_commit TO DEFAULT; SET CONSTRAINTS ALL IMMEDIATE")
-            # A retry may race the first commit, and two loads may create one table: lock before looking.
+            lock_name(connection, self._load_id)
+            # Two loads may create one table, so the lock comes before the look at the catalog.
             lock_name(connection, self._name)
             located = locate(connection, self._table.name)
             if recorded := find_record(connection, located.name, self._load_id):
                 recorded["first_rejects"] = so_far["first_rejects"]
                 return recorded
             self._commit_sent = False
-            published = Publisher(connection, self._staging, located.name).publish(
-                staged, self._describe(connection, located), so_far
-            )
-            add_record(connection, located.name, self._load_id, published)
+            publisher = Publisher(connection, self._staging, located.name)
+            summary = publisher.publish(by_shape(receipts), self._describe(connection, located), so_far)
+            add_record(connection, located.name, self._load_id, summary)
+            monitor.check()
             self._commit_sent = True
-        return published
+        return summary
+
+    def _settled_record(self, connection: Connection) -> Summary | None:
+        """The load's record, once any publish in progress has ended."""
+        connection.execute(_END_OTHER_SESSIONS)
+        with connection.transaction():
+            lock_name(connection, self._load_id)
+            return find_record(connection, self._name, self._load_id)
 
     def _describe(self, connection: Connection, located: Located) -> Target:
         zone = connection.info.parameter_status("TimeZone") or "UTC"
@@ -120,8 +158,11 @@ class PostgresSession:
 
     def _connect(self) -> Connection:
         if self._connection is None or self._connection.closed:
-            self._connection = self._table.server.connect(f"beamload {self._load_id}")
+            self._connection = self._new_connection()
         return self._connection
+
+    def _new_connection(self) -> Connection:
+        return self._table.server.connect(f"beamload {self._load_id}")
 
     def _run(self, work: Callable[[Connection], T], *, patient: bool = True) -> T:
         try:

@@ -5,7 +5,6 @@ load can drop what a killed one left.
 """
 
 import time
-from collections.abc import Sequence
 
 import numpy as np
 import psycopg
@@ -15,7 +14,8 @@ from psycopg import sql
 
 from connectors.postgres.catalog import TableName, value
 from connectors.postgres.connection import Connection
-from connectors.postgres.encode import copy_data, wire_values
+from connectors.postgres.copy import Copy
+from connectors.postgres.encode import wire_values
 from connectors.staged.shapes import Piece, Shape
 from transforms.column_types import ColumnType, Kind
 
@@ -53,7 +53,7 @@ class Staging:
             self._save_spellings(connection, piece, first)
         self._renew_leases(connection)
         numbers = pa.array(np.arange(first, first + piece.rows))
-        _copy(connection, table, [numbers, *map(wire_values, piece.columns, types)])
+        Copy.binary(table.sql, [numbers, *map(wire_values, piece.columns, types)]).send(connection)
 
     def drop(self, connection: Connection) -> None:
         """Drop this load's tables, and those of any load whose lease has run out."""
@@ -77,7 +77,8 @@ class Staging:
             for text in piece.spellings.values()
         ]
         firsts = pa.array([first] * len(joined), pa.int64())
-        _copy(connection, self.spellings, [firsts, pa.array(piece.spellings.keys()), pa.concat_arrays(joined)])
+        keys = pa.array(piece.spellings.keys())
+        Copy.binary(self.spellings.sql, [firsts, keys, pa.concat_arrays(joined)]).send(connection)
 
     def _create(self, connection: Connection, table: TableName, columns: sql.Composable, *, logged: bool) -> None:
         with connection.transaction():
@@ -106,18 +107,11 @@ def staged_type(column_type: ColumnType) -> str:
     return "text" if column_type.kind is Kind.OTHER else column_type.name
 
 
-def lock_name(connection: Connection, table: TableName) -> None:
+def lock_name(connection: Connection, name: TableName | str) -> None:
     """Hold the name until the transaction ends, whether or not a table has it yet."""
-    connection.execute("SELECT pg_advisory_xact_lock(hashtextextended(%s, 0))", [f"beamload {table}".lower()])
+    connection.execute("SELECT pg_advisory_xact_lock(hashtextextended(%s, 0))", [f"beamload {name}".lower()])
 
 
 def _lease(connection: Connection, table: TableName) -> None:
     expiry = value(connection, "SELECT extract(epoch FROM now())::bigint") + LEASE_SECONDS
     connection.execute(sql.SQL("COMMENT ON TABLE {} IS {}").format(table.sql, f"{_LEASE}{expiry}"))
-
-
-def _copy(connection: Connection, table: TableName, columns: Sequence[pa.Array]) -> None:
-    parts = copy_data(columns)
-    with connection.cursor().copy(sql.SQL("COPY {} FROM STDIN (FORMAT binary)").format(table.sql)) as copy:
-        for part in parts:
-            copy.write(memoryview(part))

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Protocol
 
-from connectors.staged.receipts import Receipt, RowNumbers, Staged
+from connectors.staged.receipts import Receipt, RowNumbers
 from connectors.staged.shapes import Column, Piece, Target
 from connectors.staged.summary import Summary
 
@@ -16,7 +16,7 @@ class Session(Protocol):
     def stage(self, piece: Piece, numbers: RowNumbers) -> Receipt:
         """Commit the rows to the staging table of their shape. Each attempt takes fresh numbers."""
 
-    def publish(self, staged: Sequence[Staged], so_far: Summary) -> Summary:
+    def publish(self, receipts: Sequence[Receipt], so_far: Summary) -> Summary:
         """Move the receipted rows and record the load, in one transaction. A recorded load is only reported."""
 
     def discard(self) -> Summary | None:
@@ -33,4 +33,5 @@ class Destination(Protocol):
     @property
     def table(self) -> str: ...
 
-    def open(self, load_id: str) -> Session: ...
+    def open(self, load_id: str, *, in_process: bool) -> Session:
+        """`in_process` says that all of the load's workers are threads of this process."""

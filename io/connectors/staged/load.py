@@ -20,13 +20,13 @@ class Load:
     limit: Limit
     reject_file: RejectFile
     reject_file_is_named: bool
-    dies_with_process: bool
+    in_process: bool  # Whether all workers are threads of one process, with which the job ends.
 
     def open(self) -> Session:
-        return self.destination.open(self.id)
+        return self.destination.open(self.id, in_process=self.in_process)
 
     def clean_up_at_exit(self) -> None:
-        if self.dies_with_process:
+        if self.in_process:
             monitor.clean_ups[self.id] = self.discard_if_possible
 
     def discard(self) -> Summary | None:

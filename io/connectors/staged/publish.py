@@ -7,7 +7,7 @@ from typing import Any
 from connectors.monitor import monitor
 from connectors.reject_files import Shard, earliest
 from connectors.staged.load import Load
-from connectors.staged.receipts import Receipt, by_shape
+from connectors.staged.receipts import Receipt
 from connectors.staged.summary import Summary
 from transforms.errors import LoadError, OutcomeUnknownError
 from transforms.rejects import describe
@@ -40,8 +40,7 @@ def publish(load: Load, outputs: Iterable[Receipt | Tally | Shard]) -> Summary:
             load.reject_file.join(shards)
         load.limit.check(totals)
         with closing(load.open()) as session:
-            staged = by_shape(output for output in outputs if isinstance(output, Receipt))
-            summary = session.publish(staged, summary)
+            summary = session.publish([output for output in outputs if isinstance(output, Receipt)], summary)
     except OutcomeUnknownError:
         raise
     except LoadError as error:

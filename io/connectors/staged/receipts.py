@@ -7,8 +7,9 @@ succeeded, and publish takes only the rows that a receipt names.
 import secrets
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Self
 
-from connectors.staged.shapes import Column, Shape, Target
+from connectors.staged.shapes import Column, Piece, Shape, Target
 from transforms.column_types import EMPTY, ColumnType, common_type
 from transforms.errors import LoadError, quoted
 from transforms.names import column_names, fold, match_columns
@@ -22,6 +23,10 @@ class Receipt:
     source: str | None
     first_line: int | None
     spellings: tuple[str, ...]  # The keys of the columns whose text was saved beside the rows.
+
+    @classmethod
+    def of(cls, piece: Piece, first: int) -> Self:
+        return cls(piece.shape, first, piece.rows, piece.source, piece.first_line, tuple(piece.spellings))
 
 
 class RowNumbers:

@@ -8,7 +8,7 @@ from typing import Any
 import apache_beam as beam
 import platformdirs
 from apache_beam.io.filesystems import FileSystems
-from apache_beam.options.pipeline_options import GoogleCloudOptions
+from apache_beam.options.pipeline_options import DirectOptions, GoogleCloudOptions
 from apache_beam.pvalue import PCollection
 from apache_beam.transforms.combiners import ToList
 from apache_beam.transforms.window import GlobalWindows
@@ -49,14 +49,12 @@ class StagedWrite(beam.PTransform[PCollection[Any], Any]):
         self._rejects = rejects
         self._raise_on_refusal = raise_on_refusal
 
-    def new_load(self, *, folder: str | None = None, dies_with_process: bool = True) -> Load:
+    def new_load(self, *, folder: str | None = None, in_process: bool = True) -> Load:
         rejects, load_id = self._rejects or Rejects(), secrets.token_hex(8)
         name = f"{fold(self._destination.table)[:60]}-{time.strftime('%Y%m%d-%H%M%S')}-{load_id[:6]}.jsonl"
         path = rejects.path or FileSystems.join(folder or platformdirs.user_state_dir("beamload"), "rejects", name)
         file = RejectFile(path, load_id)
-        return Load(
-            load_id, self._destination, self._spelling, rejects.limit, file, bool(rejects.path), dies_with_process
-        )
+        return Load(load_id, self._destination, self._spelling, rejects.limit, file, bool(rejects.path), in_process)
 
     def expand(self, rows: PCollection[Any]) -> WriteResult:
         if not rows.is_bounded:
@@ -64,7 +62,8 @@ class StagedWrite(beam.PTransform[PCollection[Any], Any]):
         pipeline, rejects = rows.pipeline, self._rejects or Rejects()
         load = self.new_load(
             folder=pipeline.options.view_as(GoogleCloudOptions).temp_location,
-            dies_with_process=type(pipeline.runner).__name__ in _LOCAL_RUNNERS,
+            in_process=type(pipeline.runner).__name__ in _LOCAL_RUNNERS
+            and pipeline.options.view_as(DirectOptions).direct_running_mode != "multi_processing",
         )
         staged = _unwindowed(rows, "Rows") | "Stage" >> beam.ParDo(Stage(load)).with_outputs(
             REJECTS, TALLIES, main="receipts"
