@@ -12,6 +12,7 @@ import pyarrow as pa
 from apache_beam.pvalue import PCollection, TaggedOutput
 from apache_beam.transforms.combiners import ToList
 
+from transforms.arrow_values import standardize
 from transforms.batch import lines_of, source_of, without_lines
 from transforms.errors import LoadError, UsageError, quoted
 from transforms.tally import Tally, Totals, add_up
@@ -42,7 +43,9 @@ def rejects_of(batch: pa.RecordBatch, faults: Mapping[int, Sequence[Fault]]) -> 
     """One reject for each row of the batch that has faults."""
     rows = sorted(faults)
     bad = batch.take(rows)
-    source, records = source_of(batch), without_lines(bad).to_pylist()
+    data = without_lines(bad)
+    plain = [standardize(values, name)[0] for name, values in zip(data.schema.names, data.columns, strict=True)]
+    source, records = source_of(batch), pa.RecordBatch.from_arrays(plain, data.schema.names).to_pylist()
     for row, line, record in zip(rows, lines_of(bad).to_pylist(), records, strict=True):
         first, *others = faults[row]
         reject = Reject(source=source, line=line, column=first["column"], reason=first["reason"], record=record)

@@ -40,9 +40,10 @@ class Digits:
         if not lengths.all() or data.max(initial=0) > ord("9"):
             return None
         negative = data.take(starts) == ord("-")
-        found = pc.find_substring(text, ".").to_numpy()
+        other_marks = np.count_nonzero(data < ord("0")) - np.count_nonzero(negative)
+        found = pc.find_substring(text, ".").to_numpy() if other_marks else np.full(len(text), -1, np.int32)
         has_point = found >= 0
-        if np.count_nonzero(data < ord("0")) != np.count_nonzero(negative) + np.count_nonzero(has_point):
+        if other_marks != np.count_nonzero(has_point):
             return None
         before_point = np.where(has_point, found, lengths)
         whole, fraction = before_point - negative, lengths - before_point - has_point

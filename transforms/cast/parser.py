@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -83,4 +84,5 @@ class Parser:
 
 def keep(values: pa.Array, wanted: pa.Array) -> pa.Array:
     """The wanted values in their places, with NULL in the others."""
-    return pc.if_else(wanted, values, pa.scalar(None, values.type))
+    # `if_else` on the values themselves would leave the bytes of unwanted text behind.
+    return values.take(pc.if_else(wanted, np.arange(len(values)), pa.scalar(None, pa.int64())))

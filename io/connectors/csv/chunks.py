@@ -8,13 +8,12 @@ from typing import BinaryIO
 from connectors.csv.header import Header, read_header
 from connectors.csv.options import CsvOptions
 from connectors.csv.parse import Parsed, parse_block
-from connectors.csv.records import MOST_RECORD_BYTES, RecordTooLongError, blocks, count_lines
+from connectors.csv.records import MOST_RECORD_BYTES, RecordTooLongError, blocks, count_lines, last_record_end
 from connectors.files import InputFile, OpenFile, open_input
 from connectors.monitor import monitor
 from transforms.errors import LoadError
 
 _BLOCK_BYTES = 4 << 20
-_PLANNING_BLOCK_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -37,20 +36,19 @@ def plan_chunks(file: InputFile, options: CsvOptions) -> Iterator[Chunk]:
     if file.codec or options.encoding != "utf-8":
         yield Chunk(file, header, start, None, first_line)
         return
-    if file.size - start > options.chunk_bytes:
-        size, line = 0, first_line
-        with _open_at(file, start, options) as opened:
-            try:
-                for block in blocks(
-                    opened.content, ord(header.delimiter), min(_PLANNING_BLOCK_BYTES, options.chunk_bytes)
-                ):
-                    monitor.check()
-                    if size + len(block) > options.chunk_bytes and size:
-                        yield Chunk(file, header, start, size, first_line)
-                        start, size, first_line = start + size, 0, line
-                    size, line = size + len(block), line + count_lines(block)
-            except RecordTooLongError:
-                raise _too_long(file, line) from None
+    with open_input(file) as opened:
+        window = options.chunk_bytes
+        while file.size - start > window:
+            monitor.check()
+            opened.content.seek(start)
+            block = opened.content.read(window)
+            if size := last_record_end(block, ord(header.delimiter)):
+                yield Chunk(file, header, start, size, first_line)
+                start, first_line, window = start + size, first_line + count_lines(block, size), options.chunk_bytes
+            elif window > MOST_RECORD_BYTES:
+                raise _too_long(file, first_line)
+            else:
+                window = min(2 * window, MOST_RECORD_BYTES + 1)
     yield Chunk(file, header, start, file.size - start, first_line)
 
 

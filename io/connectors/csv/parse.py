@@ -69,6 +69,8 @@ def _columns(block: bytes, header: Header, null: Sequence[str]) -> list[pa.Array
         return [pa.array([], pa.string())] * len(header.names)
     # Arrow drops what looks like a byte order mark, though here it is part of a value.
     guard = b"\n" if block.startswith(codecs.BOM_UTF8) else b""
+    # With no line end, it takes an empty last field for a quoted one if the field before it was.
+    block += b"" if block.endswith((b"\n", b"\r")) else b"\n"
     try:
         table = pyarrow.csv.read_csv(
             pa.BufferReader(guard + block),
@@ -106,6 +108,6 @@ def _check_utf8(block: bytes, source: str, first_line: int) -> None:
         valid = block.decode(errors="surrogateescape").encode(errors="replace")
         position = np.flatnonzero(np.frombuffer(valid, np.uint8) != np.frombuffer(block, np.uint8))[0]
         raise LoadError(
-            f"{source}, line {first_line + count_lines(block[:position])}: the text is not UTF-8. "
+            f"{source}, line {first_line + count_lines(block, position)}: the text is not UTF-8. "
             "Name the file's encoding with --encoding, such as cp1252."
         ) from None

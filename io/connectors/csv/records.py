@@ -100,23 +100,24 @@ def blocks(stream: BinaryIO, delimiter: int, size: int, total: int | None = None
     """Cut the next `total` bytes of a stream, or all of them, into blocks of whole records of about `size` bytes."""
     pending = b""
     while total is None or total > 0:
-        wanted = max(size, len(pending))
+        wanted = min(max(size, len(pending)), MOST_RECORD_BYTES + 1 - len(pending))
         more = stream.read(wanted if total is None else min(wanted, total))
         if not more:
             break
         pending += more
         total = None if total is None else total - len(more)
-        if total != 0 and (end := _last_record_end(pending, delimiter)):
+        if total != 0 and (end := last_record_end(pending, delimiter)):
             yield pending[:end]
             pending = pending[end:]
-        elif len(pending) > MOST_RECORD_BYTES + size:
+        elif len(pending) > MOST_RECORD_BYTES:
             raise RecordTooLongError
     if pending:
         yield pending
 
 
-def count_lines(block: bytes) -> int:
-    return int(np.count_nonzero(_line_ends(block)))
+def count_lines(block: bytes, size: int) -> int:
+    """The line ends in the first `size` bytes."""
+    return int(np.count_nonzero(_line_ends(block)[:size]))
 
 
 def _line_ends(block: bytes) -> NDArray[np.bool_]:
@@ -130,7 +131,7 @@ def _line_ends(block: bytes) -> NDArray[np.bool_]:
     return ends
 
 
-def _last_record_end(block: bytes, delimiter: int) -> int:
+def last_record_end(block: bytes, delimiter: int) -> int:
     """The position after the last line end that is outside quotes, or 0."""
     start = block.rfind(b"\n", 0, max(0, len(block) - _TAIL_BYTES)) + 1
     end = _scan_for_last_end(block[start:], delimiter)

@@ -69,7 +69,9 @@ def _numerics(text: pa.Array) -> pa.Array:
         if special.null_count == len(text):
             raise ValueError("Decimals must be cast before they are encoded.")
         return pc.coalesce(encoded.take(special), _numerics(pc.if_else(special.is_null(), text, "0")))
-    whole, fraction = (-(-int(counts.max(initial=0)) // 4) for counts in (digits.whole, digits.fraction))
+    whole, fraction = (
+        -(-int(counts.max(initial=least)) // 4) for counts, least in ((digits.whole, 1), (digits.fraction, 0))
+    )
     if len(text) * (whole + fraction) > _MOST_PADDING * len(digits.data):
         # Every value takes the room of the longest, so a few very long ones are kept from the rest.
         return pa.concat_arrays([_numerics(text[: len(text) // 2]), _numerics(text[len(text) // 2 :])])
@@ -83,8 +85,7 @@ def _numerics(text: pa.Array) -> pa.Array:
         digits.fraction,
     )
     padded = np.concatenate([np.zeros(4 * whole, np.uint8), digits.data, np.zeros(4 * fraction + 1, np.uint8)])
-    if whole:
-        words[:, 4 : 4 + whole] = _base_10000(padded, digits.point, _masks(whole)[:, ::-1], digits.whole)
+    words[:, 4 : 4 + whole] = _base_10000(padded, digits.point, _masks(whole)[:, ::-1], digits.whole)
     if fraction:
         words[:, 4 + whole :] = _base_10000(padded, digits.point + 4 * whole + 1, _masks(fraction), digits.fraction)
     offsets = np.arange(len(text) + 1, dtype=np.int32) * np.int32(words.strides[0])
