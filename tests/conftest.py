@@ -1,0 +1,55 @@
+import os
+import secrets
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from connectors.monitor import monitor
+from support import Database, start_server
+
+settings.register_profile(
+    "repeatable", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("repeatable")
+
+
+@pytest.fixture(scope="session")
+def server_folder():
+    """Short enough for a socket's path, and open to the user that root's servers run as."""
+    folder = Path(tempfile.mkdtemp(prefix="beamload-"))
+    folder.chmod(0o755)
+    yield folder
+    shutil.rmtree(folder)
+
+
+@pytest.fixture(scope="session")
+def server(server_folder):
+    running = start_server(server_folder / "main")
+    yield running
+    running.stop("immediate")
+
+
+@pytest.fixture
+def db(server):
+    """An empty database."""
+    name = f"test_{secrets.token_hex(4)}"
+    with Database(server.port, "postgres") as admin:
+        admin.run(f"CREATE DATABASE {name}")
+        with Database(server.port, name) as database:
+            yield database
+            monitor.clean_up()
+        admin.run(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@pytest.fixture(autouse=True)
+def own_surroundings(tmp_path, monkeypatch):
+    """Keep each test away from the user's files and servers."""
+    monkeypatch.chdir(tmp_path)
+    for variable in ("XDG_STATE_HOME", "XDG_CACHE_HOME"):
+        monkeypatch.setenv(variable, str(tmp_path / variable.lower()))
+    for variable in [name for name in os.environ if name.startswith("PG")]:
+        monkeypatch.delenv(variable)
+    monkeypatch.setenv("PGPASSFILE", str(tmp_path / "pgpass"))

@@ -1,0 +1,146 @@
+"""What the tests share: a server, a pipeline that stays offline, and ways to run a load."""
+
+import json
+import socket
+import subprocess
+import sys
+import uuid
+from pathlib import Path
+
+import apache_beam as beam
+import psycopg
+from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.runners.portability.fn_api_runner import FnApiRunner
+from apache_beam.testing import test_pipeline
+
+from connectors import CsvRead, PostgresWrite
+from connectors.postgres.local import LocalServer
+from transforms import Rejects
+
+ROOT = Path(__file__).parent.parent
+TWICE = "--direct_runner_bundle_repeat=1"
+_collected = {}
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def start_server(folder, **settings):
+    port = free_port()
+    defaults = {"listen_addresses": "127.0.0.1", "port": port, "fsync": "off", "timezone": "UTC"}
+    server = LocalServer(folder, defaults | settings)
+    server.port = port
+    server.start()
+    return server
+
+
+class Database:
+    def __init__(self, port, name):
+        self.port, self.name = port, name
+        self.url = self.url_for("postgres")
+        self.connection = psycopg.connect(self.url, autocommit=True)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.connection.close()
+
+    def url_for(self, user, port=None):
+        return f"postgresql://{user}@127.0.0.1:{port or self.port}/{self.name}"
+
+    def run(self, statement, *parameters):
+        return self.connection.execute(statement, parameters or None)
+
+    def rows(self, query="SELECT * FROM t ORDER BY 1", *parameters):
+        return self.run(query, *parameters).fetchall()
+
+    def value(self, query, *parameters):
+        return self.rows(query, *parameters)[0][0]
+
+    def texts(self, column, order="1"):
+        return [row[0] for row in self.rows(f"SELECT {column}::text FROM t ORDER BY {order}")]
+
+    def types(self, table="t"):
+        query = """SELECT attname, format_type(atttypid, atttypmod) FROM pg_attribute
+            WHERE attrelid = %s::regclass AND attnum > 0 AND NOT attisdropped ORDER BY attnum"""
+        return dict(self.rows(query, table))
+
+    def tables(self):
+        """All but the load records."""
+        query = "SELECT tablename FROM pg_tables WHERE schemaname !~ '^pg_|^information_schema$' ORDER BY 1"
+        return [name for (name,) in self.rows(query) if name != "_beamload_loads"]
+
+    def new_role(self, grants):
+        role = f"role_{uuid.uuid4().hex[:8]}"
+        self.run(f"CREATE ROLE {role} LOGIN; " + "; ".join(f"GRANT {grant} TO {role}" for grant in grants))
+        return role
+
+
+def pipeline(*flags, workers=2):
+    """Naming the runner keeps Beam from downloading Prism."""
+    options = PipelineOptions([f"--direct_num_workers={workers}", *flags])
+    return test_pipeline.TestPipeline(runner=FnApiRunner(), options=options)
+
+
+def collect(elements):
+    """A list that holds the elements once the pipeline has run."""
+    key = uuid.uuid4().hex
+    elements | key >> beam.Map(_remember, key)
+    return _collected.setdefault(key, [])
+
+
+def _remember(element, key):
+    _collected[key].append(element)
+
+
+def write(name, content):
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return name
+
+
+def load_csv(db, content=None, *flags, limit=0, read=None, table="t", url=None, workers=2, **options):
+    """Load `content`, or else the files in*.csv. Returns the summary and the saved rejects."""
+    if content is not None:
+        write("in.csv", content)
+    rejects = Rejects(limit, "rejects.jsonl")
+    with pipeline(*flags, workers=workers) as p:
+        batches = p | CsvRead("in*.csv", batched=True, rejects=rejects, **(read or {}))
+        summaries = collect((batches | PostgresWrite(url or db.url, table, rejects=rejects, **options)).summary)
+    return summaries[-1], saved_rejects()
+
+
+def load_rows(db, rows, *flags, limit=0, table="t", **options):
+    with pipeline(*flags) as p:
+        elements = p | beam.Create(range(len(rows))) | beam.Map(lambda position: rows[position])
+        sink = PostgresWrite(db.url, table, rejects=Rejects(limit, "rejects.jsonl"), **options)
+        summaries = collect((elements | sink).summary)
+    return summaries[-1], saved_rejects()
+
+
+def saved_rejects(path="rejects.jsonl"):
+    return [json.loads(line) for line in Path(path).read_bytes().splitlines()]
+
+
+def counts(summary):
+    return tuple(summary[count] for count in ("read", "written", "rejected", "skipped"))
+
+
+def command(*arguments):
+    return [sys.executable, "-m", "pipelines.csv_to_pg", "--runner=DirectRunner", *arguments]
+
+
+def run_command(*arguments, quiet=True, **options):
+    done = subprocess.run(command(*arguments), capture_output=True, text=True, timeout=200, **options)
+    done.output = done.stdout + done.stderr
+    assert "Traceback" not in done.output, done.output
+    assert not quiet or "WARNING" not in done.output, done.output
+    return done
+
+
+def numbered_csv(rows, start=0):
+    """About 110 bytes a row."""
+    return "id,note\n" + "".join(f"{n},{'x' * 100}\n" for n in range(start, start + rows))

@@ -1,0 +1,231 @@
+"""Retries, restarts and races: each row arrives once, or the table stays as it was."""
+
+import glob
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import apache_beam as beam
+import psycopg
+import pytest
+
+from connectors import CsvRead, PostgresWrite, retries
+from connectors.monitor import monitor
+from connectors.postgres import head_start, staging
+from connectors.staged.conform import Conformer
+from connectors.staged.publish import publish
+from connectors.staged.receipts import RowNumbers
+from connectors.staged.summary import failure
+from proxy import Proxy
+from support import TWICE, Database, counts, load_csv, numbered_csv, pipeline, start_server, write
+from transforms import LoadError
+from transforms.errors import OutcomeUnknownError
+from transforms.tally import Tally
+
+IN_PIECES = {"chunk_bytes": 2000}
+
+
+@pytest.fixture(params=["new table", "staged", "head start"])
+def route(request, db, monkeypatch):
+    if request.param != "new table":
+        db.run("CREATE TABLE t (id bigint, note text)")
+    if request.param == "head start":
+        monkeypatch.setattr(head_start, "SMALLEST_PIECE_BYTES", 0)
+    return request.param
+
+
+def assert_each_row_once(db, rows):
+    assert (db.rows("SELECT id FROM t ORDER BY 1"), db.tables()) == ([(n,) for n in range(rows)], ["t"])
+
+
+class ByHand:
+    """A load whose steps the test takes one at a time."""
+
+    def __init__(self, url, content):
+        self.load = PostgresWrite(url, "t").new_load(in_process=False)
+        self._batches = [batch for batch, _ in CsvRead(write("in.csv", content), chunk_bytes=1).batches()]
+
+    def stage(self):
+        with closing(self.load.open()) as session:
+            conformer, numbers = Conformer(session.describe(), self.load.spelling), RowNumbers()
+            return [session.stage(conformer.conform(batch)[0], numbers) for batch in self._batches]
+
+    def publish(self, receipts):
+        rows = sum(receipt.rows for receipt in receipts)
+        return publish(self.load, [*receipts, Tally("write", rows, rows, is_sink=True)])
+
+
+@pytest.mark.usefixtures("route")
+def test_bundles_that_run_twice_leave_each_row_and_reject_once(db):
+    summary, rejects = load_csv(db, numbered_csv(200) + "ragged\n", TWICE, limit=1, read=IN_PIECES)
+    assert (counts(summary), len(rejects), glob.glob("*.part")) == ((201, 200, 1, 0), 1, [])
+    assert_each_row_once(db, 200)
+
+
+@pytest.mark.usefixtures("route")
+@pytest.mark.parametrize("deliver", [False, True], ids=["before", "after"])
+@pytest.mark.parametrize(
+    "moment",
+    [{"trigger": b"c\0\0\0\4", "skip": 3}, {"trigger": b"COMMIT", "after": b"(target, load_id"}],
+    ids=["end of a COPY", "publishing commit"],
+)
+def test_lost_connection_leaves_each_row_once(db, moment, deliver):
+    with Proxy(db.port, deliver=deliver, **moment) as proxy:
+        summary, _ = load_csv(db, numbered_csv(200), read=IN_PIECES, url=db.url_for("postgres", proxy.port))
+    assert proxy.cut.is_set()
+    assert counts(summary) == (200, 200, 0, 0)
+    assert_each_row_once(db, 200)
+
+
+@pytest.mark.usefixtures("route")
+def test_unanswered_commit_is_not_called_a_failure(db, monkeypatch):
+    monkeypatch.setattr(retries, "PATIENCE_SECONDS", 0.1)
+    proxy = Proxy(db.port, b"COMMIT", after=b"(target, load_id", deliver=True, stay_down=True)
+    with proxy, pytest.raises(OutcomeUnknownError, match="may have been published"):
+        load_csv(db, numbered_csv(5), url=db.url_for("postgres", proxy.port))
+    assert db.value("SELECT count(*) FROM t") == 5
+
+
+def test_failed_job_shows_no_row_and_leaves_nothing(db, route):
+    def fail_late(batch):
+        if "199" in batch["id"].to_pylist():
+            raise ValueError("the user's own bug")
+        return batch
+
+    write("in.csv", numbered_csv(200))
+    with pytest.raises(ValueError, match="own bug"), pipeline() as p:
+        p | CsvRead("in.csv", batched=True, **IN_PIECES) | beam.Map(fail_late) | PostgresWrite(db.url, "t")
+    assert route == "new table" or db.rows() == []
+    monitor.clean_up()  # As when the program exits.
+    assert db.tables() == ([] if route == "new table" else ["t"])
+
+
+def test_head_start_writes_large_loads_without_staging_them(db):
+    db.run("CREATE TABLE t (id bigint, note text)")
+    with Proxy(db.port, b"_beamload_staging_", after=b"CREATE UNLOGGED") as proxy:
+        load_csv(db, numbered_csv(20_000), url=db.url_for("postgres", proxy.port))
+    assert not proxy.cut.is_set()
+    assert_each_row_once(db, 20_000)
+
+
+def test_head_start_yields_to_staging_when_the_disk_is_full(db, monkeypatch):
+    db.run("CREATE TABLE t (id bigint, note text)")
+    monkeypatch.setattr("connectors.staged.spool._BYTES_LEFT_FREE", 1 << 60)
+    load_csv(db, numbered_csv(20_000))
+    assert_each_row_once(db, 20_000)
+
+
+@pytest.mark.parametrize("existing", [False, True])
+def test_restarted_job_publishes_once(db, existing):
+    if existing:
+        db.run("CREATE TABLE t (id bigint, note text)")
+    job = ByHand(db.url, numbered_csv(3))
+    job.stage()  # An attempt whose receipts were lost.
+    first = job.publish(job.stage())
+    assert job.publish(job.stage()) == first
+    assert_each_row_once(db, 3)
+
+
+@pytest.mark.parametrize("existing", [False, True])
+def test_rows_of_a_failed_attempt_cannot_stand_in_for_lost_ones(db, existing):
+    if existing:
+        db.run("CREATE TABLE t (id bigint, note text)")
+    job = ByHand(db.url, numbered_csv(3))
+    receipts = job.stage()
+    db.run(f"TRUNCATE {db.tables()[0]}")
+    job.stage()
+    assert "not all of them are there" in job.publish(receipts)["error"]
+    assert db.rows() == [] if existing else db.tables() == []
+
+
+def test_lost_spellings_fail_the_load(db):
+    job = ByHand(db.url, "a\nTRUE\nmaybe\n")
+    receipts = job.stage()
+    db.run(f"TRUNCATE {db.tables()[-1]}")
+    assert "not all of them are there" in job.publish(receipts)["error"]
+
+
+def test_crash_keeps_a_published_table_and_fails_a_staged_load(server_folder):
+    server = start_server(server_folder / "crashing")
+    try:
+        with Database(server.port, "postgres") as db:
+            load_csv(db, numbered_csv(3))
+        job = ByHand(db.url, numbered_csv(3, start=3))
+        receipts = job.stage()
+        server.stop("immediate")
+        server.start()
+        assert "not all of them are there" in job.publish(receipts)["error"]
+        with Database(server.port, "postgres") as db:
+            assert_each_row_once(db, 3)
+    finally:
+        server.stop("immediate")
+
+
+def test_two_loads_create_one_table(db):
+    jobs = [ByHand(db.url, numbered_csv(3, start)) for start in (0, 3)]
+    receipts = [job.stage() for job in jobs]
+    with ThreadPoolExecutor() as pool:
+        summaries = list(pool.map(ByHand.publish, jobs, receipts))
+    assert sorted(summary["created"] is None for summary in summaries) == [False, True]
+    assert_each_row_once(db, 6)
+
+
+@pytest.mark.parametrize(
+    "change", ["CREATE TABLE t (a numeric(4,1))", "CREATE TABLE t (a bigint)", "CREATE TABLE t (b text)"]
+)
+def test_table_that_appears_meanwhile_never_bends_the_staged_values(db, change):
+    job = ByHand(db.url, "a\n1.25\n")
+    receipts = job.stage()
+    db.run(change)
+    assert "created or changed during the load" in job.publish(receipts)["error"]
+    assert db.rows() == []
+
+
+def test_retry_that_races_the_first_commit_publishes_once(db):
+    job = ByHand(db.url, numbered_csv(3))
+    receipts = job.stage()
+
+    def attempt(_):
+        with closing(job.load.open()) as session:
+            return session.publish(receipts, failure("t", None, read=3))["written"]
+
+    with ThreadPoolExecutor() as pool:
+        assert list(pool.map(attempt, range(2))) == [3, 3]
+    assert db.value("SELECT count(*) FROM t") == 3
+
+
+def test_writer_frozen_inside_copy_does_not_block_publish(db):
+    job = ByHand(db.url, numbered_csv(3))
+    receipts = job.stage()
+    with closing(psycopg.connect(db.url, application_name=f"beamload {job.load.id}")) as frozen:
+        frozen.pgconn.exec_(f"COPY {db.tables()[0]} FROM STDIN".encode())
+        assert job.publish(receipts)["error"] is None
+    assert_each_row_once(db, 3)
+
+
+def test_lock_on_the_target_fails_the_load_in_bounded_time(db, monkeypatch):
+    monkeypatch.setenv("PGOPTIONS", "-c lock_timeout=200ms")
+    db.run("CREATE TABLE t (a int)")
+    with db.connection.transaction():
+        db.run("LOCK t IN SHARE MODE")
+        with pytest.raises(LoadError, match="holds a lock"):
+            load_csv(db, "a\n1\n")
+    assert db.tables() == ["t"]
+
+
+def test_later_load_drops_staging_only_once_its_lease_has_run_out(db, monkeypatch):
+    alive, killed = ByHand(db.url, numbered_csv(3)), ByHand(db.url, numbered_csv(3))
+    alive_receipts = alive.stage()
+    with monkeypatch.context() as patch:
+        patch.setattr(staging, "LEASE_SECONDS", -1)
+        killed_receipts = killed.stage()
+    load_csv(db, "a\n1\n", table="other")
+    assert len(db.tables()) == 2
+    assert "outlived its lease" in killed.publish(killed_receipts)["error"]
+    assert alive.publish(alive_receipts)["written"] == 3
+
+
+def test_step_that_loses_a_row_stops_the_load(db):
+    job = ByHand(db.url, numbered_csv(3))
+    with pytest.raises(LoadError, match="Rows went missing"):
+        publish(job.load, [*job.stage(), Tally("write", received=4, passed=3, is_sink=True)])
+    assert "t" not in db.tables()

@@ -1,0 +1,80 @@
+"""The project as a whole: its packages and its docs."""
+
+import ast
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from support import ROOT, run_command
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(language):
+    found = [
+        (page, code) for page in PAGES for code in re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+    ]
+    return [pytest.param(code, id=page.name) for page, code in found]
+
+
+@pytest.fixture
+def example_files(db, monkeypatch):
+    """The docs' `orders.csv`, and libpq's defaults pointing at an empty database."""
+    shutil.copy(ROOT / "pipelines/example_orders.csv", "orders.csv")
+    for name, value in {"PGHOST": "127.0.0.1", "PGPORT": db.port, "PGUSER": "postgres", "PGDATABASE": db.name}.items():
+        monkeypatch.setenv(name, str(value))
+
+
+@pytest.mark.usefixtures("example_files")
+@pytest.mark.parametrize(
+    "code", [*blocks("python"), *(pytest.param(path.read_text(), id=path.name) for path in ROOT.glob("examples/*.py"))]
+)
+def test_python_example_runs(db, code):
+    Path("example.py").write_text(code)
+    subprocess.run([sys.executable, "example.py"], check=True)
+    assert not any(table.startswith("_beamload") for table in db.tables())
+
+
+@pytest.mark.usefixtures("example_files")
+@pytest.mark.parametrize("code", [each for each in blocks("sh") if "-m pipelines.csv_to_pg" in each.values[0]])
+def test_command_example_runs(db, code):
+    for line in re.findall(r"python -m pipelines\.csv_to_pg (.*)", code.replace("\\\n", "")):
+        done = run_command(*shlex.split(line.replace("postgresql://me@db/shop", db.url), comments=True))
+        assert done.returncode == 0, done.output
+
+
+def test_links_between_pages_lead_somewhere():
+    links = [(page, link) for page in PAGES for link in re.findall(r"\]\(([\w./-]+)[#)]", page.read_text())]
+    assert links
+    assert [link for page, link in links if not (page.parent / link).exists()] == []
+
+
+def test_imports_point_one_way():
+    for folder, forbidden in [("transforms", {"connectors", "pipelines", "psycopg"}), ("io", {"pipelines"})]:
+        for path in (ROOT / folder).rglob("*.py"):
+            nodes = list(ast.walk(ast.parse(path.read_text())))
+            modules = [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
+            modules += [name.name for node in nodes if isinstance(node, ast.Import) for name in node.names]
+            assert not forbidden & {module.partition(".")[0] for module in modules}, path
+
+
+def test_wheel_built_from_the_source_package_runs_on_its_own(db):
+    shutil.copytree(ROOT, "source", ignore=shutil.ignore_patterns(".*", "*.egg-info", "build", "__pycache__"))
+    subprocess.run(
+        [sys.executable, "-m", "build", "--no-isolation", "--outdir=dist", "source"], check=True, capture_output=True
+    )
+    with zipfile.ZipFile(next(Path("dist").glob("*.whl"))) as wheel:
+        wheel.extractall("site")
+    shipped = {str(path.relative_to("site")) for path in Path("site").rglob("*.py")}
+    sources = [path for package in ("pipelines", "transforms", "io") for path in (ROOT / package).rglob("*.py")]
+    assert shipped == {str(path.relative_to(ROOT)).removeprefix("io/") for path in sources}
+    arguments = ["--input=site/pipelines/example_orders.csv", f"--output={db.url}", "--table=t"]
+    assert run_command(*arguments, env=os.environ | {"PYTHONPATH": "site"}).returncode == 0
+    assert len(db.rows()) == 5
