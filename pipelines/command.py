@@ -1,5 +1,6 @@
 """What surrounds a job on the command line: options, messages, the report file and the exit status."""
 
+import atexit
 import gc
 import logging
 import os
@@ -29,6 +30,7 @@ def run_command(module: str) -> NoReturn:
     except KeyboardInterrupt:
         print("Stopped.", file=sys.stderr)
         status = 1
+    atexit._run_exitfuncs()  # Beam stops its job server there.
     sys.stdout.flush()
     sys.stderr.flush()
     # The job has cleaned up. A stopped worker may still be waiting for the network, and must not hold up the exit.

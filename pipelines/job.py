@@ -19,9 +19,9 @@ from connectors import CsvRead, PostgresWrite, Summary, files
 from connectors.monitor import monitor
 from connectors.staged.load import Load
 from connectors.staged.preview import preview
-from connectors.staged.summary import failure
+from connectors.staged.summary import blank_summary
 from pipelines.options import Options
-from pipelines.output import EXAMPLE, choose_output, local_lines
+from pipelines.output import EXAMPLE, Output, choose_output, local_lines
 from pipelines.progress import show_progress
 from pipelines.report import preview_lines, summary_lines, write_report
 from pipelines.runner import Runner, without_step_name
@@ -33,7 +33,7 @@ class Status(IntEnum):
     LOADED = 0
     NOTHING_LOADED = 1
     WRONG_USAGE = 2
-    UNKNOWN = 3
+    PARTLY_OR_UNKNOWN = 3
 
 
 def run_job(options: Options, beam_flags: Sequence[str], started: float) -> Status:
@@ -42,7 +42,8 @@ def run_job(options: Options, beam_flags: Sequence[str], started: float) -> Stat
         summary = job.run(beam_flags)
         if summary is None:
             return Status.LOADED
-        status = Status.NOTHING_LOADED if summary["error"] else Status.LOADED
+        failure = Status.PARTLY_OR_UNKNOWN if summary["written"] else Status.NOTHING_LOADED
+        status = failure if summary["error"] else Status.LOADED
     except (Exception, KeyboardInterrupt) as error:
         if options.verbose or not isinstance(error, LoadError | KeyboardInterrupt):
             traceback.print_exc()
@@ -54,6 +55,8 @@ def run_job(options: Options, beam_flags: Sequence[str], started: float) -> Stat
         print(*summary_lines(summary, seconds), sep="\n", file=sys.stderr if status else sys.stdout)
         if status is Status.NOTHING_LOADED:
             print("Nothing was loaded.", file=sys.stderr)
+        elif status is Status.PARTLY_OR_UNKNOWN and options.commit == "chunk":
+            print("The chunks that were committed stay. Run the load again to resume it.", file=sys.stderr)
         if job.report:
             write_report(job.report, summary, seconds)
         if status is Status.LOADED and job.output.local:
@@ -76,29 +79,11 @@ class _Job:
         self._claim_report()
         runner = Runner(options.runner, beam_flags)
         rejects = Rejects(options.max_rejects, options.rejects)
-        read = CsvRead(
-            self._patterns,
-            batched=True,
-            delimiter=options.delimiter,
-            encoding=options.encoding,
-            skip_rows=options.skip_rows,
-            null=options.null,
-            rejects=rejects,
-        )
         total_bytes = sum(file.size for file in files.match_files(self._patterns))
-        if not total_bytes:
+        if not total_bytes and not options.allow_empty:
             raise LoadError(f"{', '.join(self._patterns)} is empty: there is not even a header.")
         self.output = choose_output(options, workers_share_process=runner.workers_share_process)
-        write = PostgresWrite(
-            self.output.url,
-            self.output.table,
-            password=self.output.password,
-            types=dict(options.types),
-            date_format=options.date_format,
-            timezone=options.timezone,
-            rejects=rejects,
-            raise_on_refusal=False,
-        )
+        read, write = _transforms(self._patterns, self.output, rejects, options)
         if options.preview:
             print(*preview_lines(preview(write.new_load(), read.batches())), sep="\n")
             return None
@@ -121,17 +106,24 @@ class _Job:
         _ignore_interrupts()
         monitor.stopped.set()
         message = "Stopped." if isinstance(error, KeyboardInterrupt) else without_step_name(error)
-        summary = failure(self._options.table or "", message, read=monitor.rows_read)
+        summary = blank_summary(self._options.table or "") | {"read": monitor.rows_read, "error": message}
         if self._load is None:
             return summary, Status.WRONG_USAGE if isinstance(error, UsageError) else Status.NOTHING_LOADED
+        # Only what runs in this process shows on the monitor.
+        unseen = not self._load.run.in_process
+        partly = self._options.commit == "chunk" and (unseen or monitor.chunks_committed)
         try:
             published = self._load.discard()
         except LoadError:
-            unknown = isinstance(error, OutcomeUnknownError) or (
-                monitor.publishing and not isinstance(error, LoadError)
+            unknown = (
+                isinstance(error, OutcomeUnknownError)
+                or unseen
+                or (monitor.publishing and not isinstance(error, LoadError))
             )
-            return summary, Status.UNKNOWN if unknown else Status.NOTHING_LOADED
-        return (published, Status.LOADED) if published else (summary, Status.NOTHING_LOADED)
+            return summary, Status.PARTLY_OR_UNKNOWN if unknown or partly else Status.NOTHING_LOADED
+        if published:
+            return published, Status.LOADED
+        return summary, Status.PARTLY_OR_UNKNOWN if partly else Status.NOTHING_LOADED
 
     def _claim_report(self) -> None:
         """Refuse to write over an input, and find out now if the report cannot be written."""
@@ -146,6 +138,40 @@ class _Job:
         if self._options.report and not self._options.preview:
             files.create(self._options.report).close()
             self.report = self._options.report
+
+
+def _transforms(
+    patterns: list[str], output: Output, rejects: Rejects, options: Options
+) -> tuple[CsvRead, PostgresWrite]:
+    write = PostgresWrite(
+        output.url,
+        output.table,
+        mode=options.mode,
+        key=options.key,
+        commit=options.commit,
+        load_id=options.load_id,
+        only_new_files=options.only_new_files,
+        new_columns=options.new_columns,
+        missing_columns=options.missing_columns,
+        allow_empty=options.allow_empty,
+        staging_schema=options.staging_schema,
+        password=output.password,
+        types=dict(options.types),
+        date_format=options.date_format,
+        timezone=options.timezone,
+        rejects=rejects,
+        raise_on_refusal=False,
+    )
+    read = CsvRead(
+        patterns,
+        batched=True,
+        delimiter=options.delimiter,
+        encoding=options.encoding,
+        skip_rows=options.skip_rows,
+        null=options.null,
+        sink=write,
+    )
+    return read, write
 
 
 def _found(pattern: str) -> list[files.InputFile]:

@@ -5,7 +5,7 @@ import difflib
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import NoReturn
+from typing import Any, NoReturn
 
 _DESCRIPTION = """\
 Load CSV files into a PostgreSQL table: every row accounted for, or nothing changed.
@@ -17,12 +17,14 @@ examples:
       load your own file there
   %(prog)s --input='orders*.csv.gz' --output=postgresql://me@db/shop --table=orders
       load many files into a table, which is created if it is missing
+  %(prog)s --input='daily/*.csv' --table=orders --mode=upsert --only_new_files
+      each night, update the table from the files that are new
   %(prog)s --input=orders.csv --max_rejects=1%% --rejects=bad.jsonl --date_format=%%d/%%m/%%Y
       set bad rows aside, on the server that PGHOST and its kin name
 """
 _EPILOG = """\
 Beam's own options, such as --direct_num_workers=2, pass through.
-Exit status: 0 loaded, 1 nothing loaded, 2 wrong usage, 3 outcome unknown.
+Exit status: 0 loaded, 1 nothing loaded, 2 wrong usage, 3 partly loaded or outcome unknown.
 """
 
 
@@ -32,6 +34,15 @@ class Options:
     output: str | None
     table: str | None
     password: str | None
+    mode: Any
+    key: list[str]
+    commit: Any
+    load_id: str | None
+    only_new_files: bool
+    new_columns: Any
+    missing_columns: Any
+    allow_empty: bool
+    staging_schema: str | None
     delimiter: str | None
     encoding: str
     skip_rows: int | None
@@ -86,6 +97,17 @@ def _parser(module: str) -> argparse.ArgumentParser:
     )
     add("--table", metavar="[SCHEMA.]NAME", help="default: the file's name")
     add("--password", metavar="REFERENCE", help="env:NAME or file:PATH (default: PGPASSWORD or ~/.pgpass)")
+
+    add = parser.add_argument_group("how to write").add_argument
+    add("--mode", metavar="MODE", default="append", help="append (default), replace, upsert or skip_existing")
+    add("--key", metavar="A,B", type=lambda text: text.split(","), default=[], help="default: the primary key")
+    add("--commit", metavar="STYLE", default="atomic", help="atomic (default), or chunk: rows appear as they load")
+    add("--load_id", metavar="ID", help="do nothing if a load with this ID was published")
+    add("--only_new_files", action="store_true", help="skip files that the table has had, and refuse changed ones")
+    add("--new_columns", metavar="CHOICE", default="fail", help="that the table lacks: fail (default), add or ignore")
+    add("--missing_columns", metavar="CHOICE", help="that a file lacks: allow (default) or fail (replace's default)")
+    add("--allow_empty", action="store_true", help="let replace empty the table when the input has no rows")
+    add("--staging_schema", metavar="NAME", help="where to keep the load's own tables (default: beside the table)")
 
     add = parser.add_argument_group("reading").add_argument
     add("--delimiter", metavar="CHARACTER", help="default: comma, semicolon, tab or pipe, as each file shows")

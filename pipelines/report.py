@@ -43,6 +43,7 @@ def preview_lines(preview: Preview) -> Iterator[str]:
     yield from table_lines([column.name for column in preview.columns], preview.rows)
     yield ""
     yield f"{_rows(preview.read)} read, of which {preview.rejected:,} would be rejected. Nothing was changed."
+    yield from (f"  {note}" for note in preview.notes[:_MOST_NOTES])
     yield from _reject_lines(preview.first_rejects, preview.rejected)
 
 

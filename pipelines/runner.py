@@ -7,13 +7,13 @@ import re
 from collections.abc import Sequence
 
 import apache_beam as beam
-from apache_beam.options.pipeline_options import PipelineOptions, PortableOptions
+from apache_beam.options.pipeline_options import FlinkRunnerOptions, PipelineOptions, PortableOptions
 from apache_beam.runners.portability.fn_api_runner.fn_runner import FnApiRunner
 from apache_beam.runners.runner import PipelineRunner, create_runner
 
 from connectors.monitor import monitor
 from pipelines.options import unknown_option_message
-from transforms.errors import UsageError
+from transforms.errors import LoadError, OutcomeUnknownError, UsageError
 
 _MOST_LOCAL_WORKERS = 32  # Each takes a connection, and a stock server has 100.
 
@@ -38,13 +38,18 @@ class Runner:
 
     @property
     def workers_share_process(self) -> bool:
-        return self.is_local or self._options.view_as(PortableOptions).environment_type == "LOOPBACK"
+        environment = self._options.view_as(PortableOptions).environment_type
+        # With no cluster named, Beam starts Flink on this machine and runs the workers here.
+        embedded = type(self._runner).__name__ == "FlinkRunner" and self._options.view_as(
+            FlinkRunnerOptions
+        ).flink_master in ("[auto]", "[local]")
+        return self.is_local or environment == "LOOPBACK" or (embedded and not environment)
 
     def pipeline(self) -> beam.Pipeline:
         return beam.Pipeline(self._runner, self._options)
 
     def run(self, pipeline: beam.Pipeline) -> None:
-        """Raises the first error that a step raised."""
+        """Raises the error that a step raised, rather than the runner's account of it."""
         failures = _StopOnFailure()
         steps = logging.getLogger("apache_beam.runners.common")
         if self.is_local:
@@ -52,6 +57,11 @@ class Runner:
         try:
             pipeline.run().wait_until_finish()
         except Exception as error:
+            if told := re.findall(r"transforms\.errors\.(\w+): (.*?) \[while running", str(error), re.DOTALL):
+                kind, message = told[-1]
+                raise failures.first or (OutcomeUnknownError if kind == "OutcomeUnknownError" else LoadError)(
+                    message
+                ) from None
             raise failures.first or error from None
         finally:
             steps.removeHandler(failures)

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from connectors.monitor import monitor
+from connectors.postgres import head_start
 from support import Database, start_server
 
 settings.register_profile(
@@ -53,3 +54,17 @@ def own_surroundings(tmp_path, monkeypatch):
     for variable in [name for name in os.environ if name.startswith("PG")]:
         monkeypatch.delenv(variable)
     monkeypatch.setenv("PGPASSFILE", str(tmp_path / "pgpass"))
+
+
+@pytest.fixture(params=["staged", "head start"])
+def either_route(request, monkeypatch):
+    if request.param == "head start":
+        monkeypatch.setattr(head_start, "SMALLEST_PIECE_BYTES", 0)
+
+
+@pytest.fixture(params=["staged", "head start", "chunk"])
+def commit(request, monkeypatch):
+    """Each route by which rows reach an existing table, as the sink's `commit` option."""
+    if request.param == "head start":
+        monkeypatch.setattr(head_start, "SMALLEST_PIECE_BYTES", 0)
+    return "chunk" if request.param == "chunk" else "atomic"

@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 import uuid
+from contextlib import closing
 from pathlib import Path
 
 import apache_beam as beam
@@ -15,7 +16,11 @@ from apache_beam.testing import test_pipeline
 
 from connectors import CsvRead, PostgresWrite
 from connectors.postgres.local import LocalServer
+from connectors.staged.conform import Conformer
+from connectors.staged.publish import publish
+from connectors.staged.receipts import RowNumbers
 from transforms import Rejects
+from transforms.tally import Tally
 
 ROOT = Path(__file__).parent.parent
 TWICE = "--direct_runner_bundle_repeat=1"
@@ -71,7 +76,7 @@ class Database:
     def tables(self):
         """All but the load records."""
         query = "SELECT tablename FROM pg_tables WHERE schemaname !~ '^pg_|^information_schema$' ORDER BY 1"
-        return [name for (name,) in self.rows(query) if name != "_beamload_loads"]
+        return [name for (name,) in self.rows(query) if name not in ("_beamload_loads", "_beamload_chunks")]
 
     def new_role(self, grants):
         role = f"role_{uuid.uuid4().hex[:8]}"
@@ -108,8 +113,8 @@ def load_csv(db, content=None, *flags, limit=0, read=None, table="t", url=None, 
         write("in.csv", content)
     rejects = Rejects(limit, "rejects.jsonl")
     with pipeline(*flags, workers=workers) as p:
-        batches = p | CsvRead("in*.csv", batched=True, rejects=rejects, **(read or {}))
-        summaries = collect((batches | PostgresWrite(url or db.url, table, rejects=rejects, **options)).summary)
+        sink = PostgresWrite(url or db.url, table, rejects=rejects, **options)
+        summaries = collect((p | CsvRead("in*.csv", batched=True, sink=sink, **(read or {})) | sink).summary)
     return summaries[-1], saved_rejects()
 
 
@@ -122,7 +127,7 @@ def load_rows(db, rows, *flags, limit=0, table="t", **options):
 
 
 def saved_rejects(path="rejects.jsonl"):
-    return [json.loads(line) for line in Path(path).read_bytes().splitlines()]
+    return [json.loads(line) for line in Path(path).read_bytes().splitlines()] if Path(path).exists() else []
 
 
 def counts(summary):
@@ -144,3 +149,20 @@ def run_command(*arguments, quiet=True, **options):
 def numbered_csv(rows, start=0):
     """About 110 bytes a row."""
     return "id,note\n" + "".join(f"{n},{'x' * 100}\n" for n in range(start, start + rows))
+
+
+class ByHand:
+    """A load whose steps the test takes one at a time."""
+
+    def __init__(self, url, content, **options):
+        self.load = PostgresWrite(url, "t", **options).new_load()
+        self._batches = [batch for batch, _ in CsvRead(write("in.csv", content), chunk_bytes=1).batches()]
+
+    def stage(self):
+        with closing(self.load.open()) as session:
+            conformer, numbers = Conformer(session.describe(), self.load.run.policy, self.load.spelling), RowNumbers()
+            return [session.stage(conformer.conform(batch)[0], numbers) for batch in self._batches]
+
+    def publish(self, receipts):
+        rows = sum(receipt.rows for receipt in receipts)
+        return publish(self.load, [*receipts, Tally("write", rows, rows, is_sink=True)])

@@ -114,7 +114,7 @@ def test_command_line_keeps_a_password_to_itself(guarded):
     for options, status, message in [
         ([right, "--verbose"], 0, "Loaded 0 rows"),
         ([wrong], 1, 'password authentication failed for user "loader"'),
-        ([right, "--runner=FlinkRunner"], 2, "--password=env:NAME"),
+        ([right, "--runner=FlinkRunner", "--flink_master=localhost:1"], 2, "--password=env:NAME"),
     ]:
         done = run_command(*arguments, *options, quiet="--verbose" not in options)
         assert (done.returncode, message in done.output) == (status, True), done.output

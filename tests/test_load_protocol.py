@@ -11,12 +11,11 @@ import pytest
 from connectors import CsvRead, PostgresWrite, retries
 from connectors.monitor import monitor
 from connectors.postgres import head_start, staging
-from connectors.staged.conform import Conformer
+from connectors.staged.destination import Publication
 from connectors.staged.publish import publish
-from connectors.staged.receipts import RowNumbers
-from connectors.staged.summary import failure
+from connectors.staged.summary import blank_summary
 from proxy import Proxy
-from support import TWICE, Database, counts, load_csv, numbered_csv, pipeline, start_server, write
+from support import TWICE, ByHand, Database, counts, load_csv, numbered_csv, pipeline, start_server, write
 from transforms import LoadError
 from transforms.errors import OutcomeUnknownError
 from transforms.tally import Tally
@@ -37,23 +36,6 @@ def assert_each_row_once(db, rows):
     assert (db.rows("SELECT id FROM t ORDER BY 1"), db.tables()) == ([(n,) for n in range(rows)], ["t"])
 
 
-class ByHand:
-    """A load whose steps the test takes one at a time."""
-
-    def __init__(self, url, content):
-        self.load = PostgresWrite(url, "t").new_load(in_process=False)
-        self._batches = [batch for batch, _ in CsvRead(write("in.csv", content), chunk_bytes=1).batches()]
-
-    def stage(self):
-        with closing(self.load.open()) as session:
-            conformer, numbers = Conformer(session.describe(), self.load.spelling), RowNumbers()
-            return [session.stage(conformer.conform(batch)[0], numbers) for batch in self._batches]
-
-    def publish(self, receipts):
-        rows = sum(receipt.rows for receipt in receipts)
-        return publish(self.load, [*receipts, Tally("write", rows, rows, is_sink=True)])
-
-
 @pytest.mark.usefixtures("route")
 def test_bundles_that_run_twice_leave_each_row_and_reject_once(db):
     summary, rejects = load_csv(db, numbered_csv(200) + "ragged\n", TWICE, limit=1, read=IN_PIECES)
@@ -65,7 +47,7 @@ def test_bundles_that_run_twice_leave_each_row_and_reject_once(db):
 @pytest.mark.parametrize("deliver", [False, True], ids=["before", "after"])
 @pytest.mark.parametrize(
     "moment",
-    [{"trigger": b"c\0\0\0\4", "skip": 3}, {"trigger": b"COMMIT", "after": b"(target, load_id"}],
+    [{"trigger": b"c\0\0\0\4", "skip": 3}, {"trigger": b"COMMIT", "after": b"(target, load_id, run_id"}],
     ids=["end of a COPY", "publishing commit"],
 )
 def test_lost_connection_leaves_each_row_once(db, moment, deliver):
@@ -79,7 +61,7 @@ def test_lost_connection_leaves_each_row_once(db, moment, deliver):
 @pytest.mark.usefixtures("route")
 def test_unanswered_commit_is_not_called_a_failure(db, monkeypatch):
     monkeypatch.setattr(retries, "PATIENCE_SECONDS", 0.1)
-    proxy = Proxy(db.port, b"COMMIT", after=b"(target, load_id", deliver=True, stay_down=True)
+    proxy = Proxy(db.port, b"COMMIT", after=b"(target, load_id, run_id", deliver=True, stay_down=True)
     with proxy, pytest.raises(OutcomeUnknownError, match="may have been published"):
         load_csv(db, numbered_csv(5), url=db.url_for("postgres", proxy.port))
     assert db.value("SELECT count(*) FROM t") == 5
@@ -186,7 +168,8 @@ def test_retry_that_races_the_first_commit_publishes_once(db):
 
     def attempt(_):
         with closing(job.load.open()) as session:
-            return session.publish(receipts, failure("t", None, read=3))["written"]
+            so_far = blank_summary("t")
+            return session.publish(Publication(receipts, [], so_far, lambda _: so_far))["written"]
 
     with ThreadPoolExecutor() as pool:
         assert list(pool.map(attempt, range(2))) == [3, 3]
@@ -196,7 +179,7 @@ def test_retry_that_races_the_first_commit_publishes_once(db):
 def test_writer_frozen_inside_copy_does_not_block_publish(db):
     job = ByHand(db.url, numbered_csv(3))
     receipts = job.stage()
-    with closing(psycopg.connect(db.url, application_name=f"beamload {job.load.id}")) as frozen:
+    with closing(psycopg.connect(db.url, application_name=f"beamload {job.load.run.id}")) as frozen:
         frozen.pgconn.exec_(f"COPY {db.tables()[0]} FROM STDIN".encode())
         assert job.publish(receipts)["error"] is None
     assert_each_row_once(db, 3)

@@ -13,12 +13,6 @@ from support import TWICE, counts, load_csv, saved_rejects, write
 from transforms import LoadError
 
 
-@pytest.fixture(params=["staged", "head start"])
-def either_route(request, monkeypatch):
-    if request.param == "head start":
-        monkeypatch.setattr(head_start, "SMALLEST_PIECE_BYTES", 0)
-
-
 def test_new_table_has_only_the_inputs_columns(db):
     header = "ID,Price,OK,Day,At,At UTC,Zip,None\n"
     summary, _ = load_csv(db, header + "1,1.10,TRUE,2024-02-29,2024-02-29T10:00,2024-02-29 10:00+01,007,\n")
@@ -145,23 +139,6 @@ def test_limit_as_a_share_and_skipped_rows(db):
     with pytest.raises(LoadError, match="limit is 24%"):
         load_csv(db, "a,b\n1,1\n,\nx,1\n2,2\n", limit="24%")
     assert counts(load_csv(db, limit="25%")[0]) == (4, 2, 1, 1)
-
-
-@pytest.mark.usefixtures("either_route")
-@pytest.mark.parametrize(
-    ("definition", "message"),
-    [
-        ("a int PRIMARY KEY", "duplicate key"),
-        ("a int, b int NOT NULL", "not-null"),
-        ("a uuid", "invalid input"),
-        ("a bit(2)", "length"),
-    ],
-)
-def test_refusal_by_the_server_changes_nothing(db, definition, message):
-    db.run(f"CREATE TABLE t ({definition})")
-    with pytest.raises(LoadError, match=message):
-        load_csv(db, "a\n111\n111\n")
-    assert (db.rows(), db.tables()) == ([], ["t"])
 
 
 def test_unknown_column_is_named(db):

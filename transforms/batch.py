@@ -1,21 +1,45 @@
-"""What a `pyarrow.RecordBatch` carries besides its values: its source, its lines and the standing of its text."""
+"""What a `pyarrow.RecordBatch` carries besides its values: its origin, its lines and the standing of its text."""
 
+import json
 from collections.abc import Sequence
+from dataclasses import asdict, dataclass
 
 import pyarrow as pa
 
 from transforms.column_types import ColumnType
 
 LINE = "_beamload_line"
-_SOURCE = b"beamload.source"
+_ORIGIN = b"beamload.origin"
 _TYPE = b"beamload.type"
 _UNDECIDED = b"?"
 
 
-def file_batch(names: Sequence[str], text: Sequence[pa.Array], source: str, lines: pa.Array) -> pa.RecordBatch:
+@dataclass(frozen=True)
+class FileVersion:
+    path: str  # Absolute.
+    size: int
+    modified: float
+    digest: str | None = None
+
+    def matches(self, other: "FileVersion | None") -> bool:
+        """Whether the two hold the same bytes, as far as can be told."""
+        if other is None or self.size != other.size:
+            return False
+        return self.digest == other.digest if self.digest and other.digest else self.modified == other.modified
+
+
+@dataclass(frozen=True)
+class Origin:
+    source: str  # As messages show it.
+    file: FileVersion
+    first_line: int
+    rejected: int  # Records among the batch's lines that could not be read.
+
+
+def file_batch(names: Sequence[str], text: Sequence[pa.Array], origin: Origin, lines: pa.Array) -> pa.RecordBatch:
     """A batch of text as a file holds it. Its types are left to whoever has seen the table."""
     fields = [pa.field(name, pa.string(), metadata={_TYPE: _UNDECIDED}) for name in names]
-    schema = pa.schema([*fields, pa.field(LINE, pa.int64())], {_SOURCE: source.encode(errors="replace")})
+    schema = pa.schema([*fields, pa.field(LINE, pa.int64())], {_ORIGIN: json.dumps(asdict(origin))})
     return pa.RecordBatch.from_arrays([*text, lines], schema=schema)
 
 
@@ -33,8 +57,9 @@ def stated_type(field: pa.Field) -> ColumnType | None:
     return None if name == _UNDECIDED else ColumnType.named(name.decode())
 
 
-def source_of(batch: pa.RecordBatch) -> str | None:
-    return (batch.schema.metadata or {}).get(_SOURCE, b"").decode() or None
+def origin_of(batch: pa.RecordBatch) -> Origin | None:
+    stated = json.loads((batch.schema.metadata or {}).get(_ORIGIN, "null"))
+    return Origin(**stated | {"file": FileVersion(**stated["file"])}) if stated else None
 
 
 def lines_of(batch: pa.RecordBatch) -> pa.Array:

@@ -13,9 +13,9 @@ from apache_beam.pvalue import PCollection, TaggedOutput
 from apache_beam.transforms.combiners import ToList
 
 from transforms.arrow_values import standardize
-from transforms.batch import lines_of, source_of, without_lines
+from transforms.batch import lines_of, origin_of, without_lines
 from transforms.errors import LoadError, UsageError, quoted
-from transforms.tally import Tally, Totals, add_up
+from transforms.tally import Tally, add_up
 
 REJECTS = "rejects"
 TALLIES = "tallies"
@@ -45,7 +45,11 @@ def rejects_of(batch: pa.RecordBatch, faults: Mapping[int, Sequence[Fault]]) -> 
     bad = batch.take(rows)
     data = without_lines(bad)
     plain = [standardize(values, name)[0] for name, values in zip(data.schema.names, data.columns, strict=True)]
-    source, records = source_of(batch), pa.RecordBatch.from_arrays(plain, data.schema.names).to_pylist()
+    origin = origin_of(batch)
+    source, records = (
+        origin.source if origin else None,
+        pa.RecordBatch.from_arrays(plain, data.schema.names).to_pylist(),
+    )
     for row, line, record in zip(rows, lines_of(bad).to_pylist(), records, strict=True):
         first, *others = faults[row]
         reject = Reject(source=source, line=line, column=first["column"], reason=first["reason"], record=record)
@@ -75,12 +79,14 @@ class Limit:
             raise UsageError(f"The reject limit is a number of rows or a share, such as 100 or 0.5%, not {limit!r}.")
         return cls(text)
 
-    def check(self, totals: Totals) -> None:
-        allowed = totals.read * Fraction(self.text[:-1]) / 100 if self.text.endswith("%") else int(self.text)
-        if totals.rejected > allowed:
+    def allows(self, rejected: int, read: int) -> bool:
+        return rejected <= (read * Fraction(self.text[:-1]) / 100 if self.text.endswith("%") else int(self.text))
+
+    def check(self, rejected: int, read: int) -> None:
+        if not self.allows(rejected, read):
             raise LoadError(
-                f"{totals.rejected:,} of {totals.read:,} rows {'was' if totals.rejected == 1 else 'were'} rejected, "
-                f"and the limit is {self.text}. Fix them, or allow them with --max_rejects or Rejects(limit=...)."
+                f"{rejected:,} of {read:,} rows {'was' if rejected == 1 else 'were'} rejected, and the limit is "
+                f"{self.text}. Fix them, or allow them with --max_rejects or Rejects(limit=...)."
             )
 
 
@@ -144,4 +150,5 @@ class Rejects:
 
 
 def _enforce(tallies: Iterable[Tally], limit: Limit) -> None:
-    limit.check(add_up(tallies))
+    totals = add_up(tallies)
+    limit.check(totals.rejected, totals.read)

@@ -50,12 +50,12 @@ _SPELLED: dict[type, tuple[Callable[[Any], str], ColumnType]] = {
 class Batcher:
     """Gathers a user's dicts, `beam.Row`s, named tuples or dataclasses into batches. Batches pass straight through.
 
-    Rows that lack one of the `defaulted` keys are kept apart from rows that have it, because a batch could only
+    Rows that lack a key whose absence matters are kept apart from rows that have it, because a batch could only
     say NULL for it.
     """
 
-    def __init__(self, defaulted: Callable[[str], bool]) -> None:
-        self._defaulted = defaulted
+    def __init__(self, absence_matters: Callable[[str], bool]) -> None:
+        self._absence_matters = absence_matters
         self._rows: list[Row] = []
         self._capacity = _FIRST_BATCH_ROWS
 
@@ -78,10 +78,10 @@ class Batcher:
         keys = set(chain.from_iterable(rows))
         if set(map(len, rows)) == {len(keys)}:
             return [rows]
-        defaulted = [key for key in keys if self._defaulted(str(key))]
+        telling = [key for key in keys if self._absence_matters(str(key))]
         groups: dict[tuple[bool, ...], list[Row]] = {}
         for row in rows:
-            groups.setdefault(tuple(key in row for key in defaulted), []).append(row)
+            groups.setdefault(tuple(key in row for key in telling), []).append(row)
         return list(groups.values())
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from transforms.batch import FileVersion
 from transforms.errors import LoadError
 
 
@@ -18,6 +19,7 @@ class Tally:
     is_source: bool = False
     is_sink: bool = False
     notes: set[str] = field(default_factory=set)  # What the step detected or assumed, for the summary.
+    files: set[FileVersion] = field(default_factory=set)
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ class Totals:
     rejected: int
     skipped: int
     notes: list[str]
+    files: set[FileVersion]
 
 
 def add_up(tallies: Iterable[Tally]) -> Totals:
@@ -37,4 +40,5 @@ def add_up(tallies: Iterable[Tally]) -> Totals:
     rejected, skipped = sum(tally.rejected for tally in tallies), sum(tally.skipped for tally in tallies)
     ends = [tally for tally in tallies if tally.is_sink] or [tally for tally in tallies if tally.is_source]
     notes = sorted({note for tally in tallies for note in tally.notes})
-    return Totals(sum(tally.passed for tally in ends) + rejected + skipped, rejected, skipped, notes)
+    files = {file for tally in tallies for file in tally.files}
+    return Totals(sum(tally.passed for tally in ends) + rejected + skipped, rejected, skipped, notes, files)

@@ -1,16 +1,18 @@
 """Finding, reading and writing files on any of Beam's file systems."""
 
 import glob
+import hashlib
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import BinaryIO
 
 import pyarrow as pa
 from apache_beam.io.filesystem import CompressionTypes
 from apache_beam.io.filesystems import FileSystems
 
+from transforms.batch import FileVersion
 from transforms.errors import LoadError
 
 _CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".zstd": "zstd"}
@@ -21,10 +23,24 @@ class InputFile:
     path: str
     size: int
     modified: float
+    digest: str | None = field(default=None, compare=False)
 
     @property
     def codec(self) -> str | None:
         return _CODECS.get(os.path.splitext(self.path)[1].lower())
+
+    @property
+    def version(self) -> FileVersion:
+        return FileVersion(
+            self.path if "://" in self.path else os.path.abspath(self.path), self.size, self.modified, self.digest
+        )
+
+    def with_digest(self) -> "InputFile":
+        digest = hashlib.sha256()
+        with _explained(f"Cannot read {self.path}"), open_stored(self.path) as stored:
+            while data := stored.read(1 << 20):
+                digest.update(data)
+        return replace(self, digest=digest.hexdigest())
 
     def check_unchanged(self) -> None:
         if find(glob.escape(self.path)) != [self]:
@@ -40,7 +56,7 @@ def match_files(patterns: Sequence[str]) -> list[InputFile]:
         if not found:
             raise LoadError(f"No file matches {pattern}. Check the path, and put a pattern in quotes.")
         for file in found:
-            files.setdefault(file.path if "://" in file.path else os.path.abspath(file.path), file)
+            files.setdefault(file.version.path, file)
     return sorted(files.values())
 
 

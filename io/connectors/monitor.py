@@ -15,6 +15,7 @@ class Monitor:
         self.bytes_read = 0
         self.rows_read = 0
         self.publishing = False
+        self.chunks_committed = False
         self.stopped = threading.Event()
         self.clean_ups: dict[str, Callable[[], object]] = {}  # By load, for those that have not reached their end.
         self._lock = threading.Lock()

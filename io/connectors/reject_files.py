@@ -5,8 +5,8 @@ import heapq
 import json
 import shutil
 import uuid
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any, BinaryIO
 
 import apache_beam as beam
@@ -20,29 +20,39 @@ EXAMPLES = 5
 _MOST_BYTES_SORTED = 32 << 20
 
 
-@dataclass(frozen=True)
+@dataclass
 class Shard:
     path: str
-    size: int
-    examples: list[Reject]
+    rows: int = 0
+    size: int = 0
+    examples: list[Reject] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class RejectFile:
     path: str
-    load_id: str
+    run_id: str
+    is_named: bool
 
-    def new_shard_path(self) -> str:
-        return f"{self.path}.{self.load_id}.{uuid.uuid4().hex}.part"
+    def write_shard(self, rejects: Iterable[Reject]) -> list[Shard]:
+        writer = _ShardWriter(self)
+        for reject in rejects:
+            writer.add(reject)
+        return writer.close()
 
     def join(self, shards: Sequence[Shard]) -> None:
-        """Write the file, in the input's order unless that would take much memory. Safe to repeat."""
+        """Write the file, in the input's order unless that would take much memory. Safe to repeat.
+
+        A named file is written even when empty, so that an earlier load's rejects cannot pass for this one's.
+        """
+        if not shards and not self.is_named:
+            return
         if shards and not FileSystems.exists(shards[0].path) and FileSystems.exists(self.path):
             return
         with files.create(self.path) as joined:
             if sum(shard.size for shard in shards) <= _MOST_BYTES_SORTED:
-                lines = [line for shard in shards for line in _lines(shard)]
-                joined.write(b"".join(sorted(lines, key=lambda line: position(json.loads(line)))))
+                lines = [line for shard in shards for line in _lines(shard.path)]
+                joined.write(b"".join(sorted(lines, key=lambda line: _position(json.loads(line)))))
             else:
                 for shard in shards:
                     with files.open_stored(shard.path) as part:
@@ -50,7 +60,7 @@ class RejectFile:
 
     def delete_shards(self) -> None:
         """Those of failed attempts too."""
-        pattern = glob.escape(f"{self.path}.{self.load_id}.") + "*.part"
+        pattern = glob.escape(f"{self.path}.{self.run_id}.") + "*.part"
         FileSystems.delete([file.path for file in files.find(pattern)])
 
 
@@ -59,33 +69,49 @@ class WriteShard(beam.DoFn):
         self._file = file
 
     def start_bundle(self) -> None:
-        self._path = self._file.new_shard_path()
-        self._stream: BinaryIO | None = None
-        self._size = 0
-        self._examples: list[Reject] = []
+        self._writer = _ShardWriter(self._file)
 
     def process(self, reject: Any) -> None:
-        self._stream = self._stream or files.create(self._path)
-        line = json.dumps(reject, ensure_ascii=False, default=str).encode(errors="backslashreplace") + b"\n"
-        self._stream.write(line)
-        self._size += len(line)
-        if len(self._examples) < EXAMPLES or position(reject) < position(self._examples[-1]):
-            self._examples = earliest([*self._examples, reject])
+        self._writer.add(reject)
 
     def finish_bundle(self) -> Iterator[Any]:
-        if self._stream:
-            self._stream.close()
-            yield GlobalWindows.windowed_value(Shard(self._path, self._size, self._examples))
+        yield from map(GlobalWindows.windowed_value, self._writer.close())
+
+
+class _ShardWriter:
+    def __init__(self, file: RejectFile) -> None:
+        self._shard = Shard(f"{file.path}.{file.run_id}.{uuid.uuid4().hex}.part")
+        self._stream: BinaryIO | None = None
+
+    def add(self, reject: Reject) -> None:
+        shard = self._shard
+        self._stream = self._stream or files.create(shard.path)
+        line = json.dumps(reject, ensure_ascii=False, default=str).encode(errors="backslashreplace") + b"\n"
+        self._stream.write(line)
+        shard.rows, shard.size = shard.rows + 1, shard.size + len(line)
+        if len(shard.examples) < EXAMPLES or _position(reject) < _position(shard.examples[-1]):
+            shard.examples = earliest([*shard.examples, reject])
+
+    def close(self) -> list[Shard]:
+        """The shard, if it has any rows."""
+        if self._stream is None:
+            return []
+        self._stream.close()
+        return [self._shard]
+
+
+def read_rejects(path: str) -> Iterator[Reject]:
+    return map(json.loads, _lines(path))
 
 
 def earliest(rejects: Sequence[Reject]) -> list[Reject]:
-    return heapq.nsmallest(EXAMPLES, rejects, key=position)
+    return heapq.nsmallest(EXAMPLES, rejects, key=_position)
 
 
-def position(reject: Reject) -> tuple[str, int]:
+def _position(reject: Reject) -> tuple[str, int]:
     return reject["source"] or "", reject["line"] or 0
 
 
-def _lines(shard: Shard) -> list[bytes]:
-    with files.open_stored(shard.path) as part:
-        return part.read().splitlines(keepends=True)
+def _lines(path: str) -> Iterator[bytes]:
+    with files.open_stored(path) as stored:
+        yield from stored

@@ -58,14 +58,14 @@ def read_chunk(chunk: Chunk, options: CsvOptions) -> Iterator[tuple[Parsed, int]
     with _open_at(chunk.file, chunk.start, options) as opened:
         try:
             for block in blocks(opened.content, ord(chunk.header.delimiter), _BLOCK_BYTES, chunk.size):
-                parsed = parse_block(block, chunk.header, options.null, chunk.file.path, line)
+                parsed = parse_block(block, chunk.header, options.null, chunk.file, line)
                 yield parsed, opened.stored.tell() - position
                 line, position, any_read = line + parsed.line_count, opened.stored.tell(), True
         except RecordTooLongError:
             raise _too_long(chunk.file, line) from None
     chunk.file.check_unchanged()
     if not any_read:
-        yield parse_block(b"", chunk.header, options.null, chunk.file.path, line), 0
+        yield parse_block(b"", chunk.header, options.null, chunk.file, line), 0
 
 
 @contextmanager

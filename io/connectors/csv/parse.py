@@ -10,7 +10,8 @@ import pyarrow.csv
 
 from connectors.csv.header import Header
 from connectors.csv.records import Positions, Records, count_lines
-from transforms.batch import file_batch
+from connectors.files import InputFile
+from transforms.batch import Origin, file_batch
 from transforms.errors import LoadError
 from transforms.rejects import Reject
 
@@ -26,7 +27,8 @@ class Parsed:
     line_count: int
 
 
-def parse_block(block: bytes, header: Header, null: Sequence[str], source: str, first_line: int) -> Parsed:
+def parse_block(block: bytes, header: Header, null: Sequence[str], file: InputFile, first_line: int) -> Parsed:
+    source = file.path
     _check_utf8(block, source, first_line)
     records = Records.of(block, ord(header.delimiter))
     lines = records.lines + first_line
@@ -59,7 +61,9 @@ def parse_block(block: bytes, header: Header, null: Sequence[str], source: str, 
         Reject(source=source, line=int(lines[record]), column=None, reason=reason, record=records.text(record))
         for record, reason in sorted(reasons.items())
     ]
-    batch = file_batch(header.names, columns, source, pa.array(lines[kept]))
+    batch = file_batch(
+        header.names, columns, Origin(source, file.version, first_line, len(rejects)), pa.array(lines[kept])
+    )
     return Parsed(batch, rejects, int(np.count_nonzero(present)), len(empty), records.line_count)
 
 

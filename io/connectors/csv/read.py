@@ -12,6 +12,7 @@ from connectors.csv.chunks import Chunk, plan_chunks, read_chunk
 from connectors.csv.options import CsvOptions
 from connectors.files import match_files
 from connectors.monitor import monitor
+from connectors.staged import FileChooser, StagedWrite
 from transforms.batch import without_lines
 from transforms.cast import Spelling
 from transforms.errors import UsageError
@@ -45,7 +46,9 @@ class CsvRead(beam.PTransform[PBegin, PCollection[Any]]):
         null: Words that mean NULL when they stand without quotes.
         date_format: Patterns such as `%d/%m/%Y` for the dates in dicts. For batches, give them to the sink.
         chunk_bytes: About how much of a file one worker reads at a time.
-        rejects: Where bad records go.
+        rejects: Where bad records go. By default those of `sink`.
+        sink: The one sink that these files feed, if it has `only_new_files` or a `load_id`. What it has loaded already
+            is then not read.
     """
 
     def __init__(
@@ -61,6 +64,7 @@ class CsvRead(beam.PTransform[PBegin, PCollection[Any]]):
         date_format: str | Sequence[str] = (),
         chunk_bytes: int = 4 << 20,
         rejects: Rejects | None = None,
+        sink: StagedWrite | None = None,
     ) -> None:
         super().__init__()
         if date_format and (batched or not infer_types):
@@ -70,7 +74,10 @@ class CsvRead(beam.PTransform[PBegin, PCollection[Any]]):
         self._spelling = Spelling.of(date_format)
         self._batched = batched
         self._infer_types = infer_types
-        self._rejects = rejects
+        self._rejects = rejects or (sink.rejects if sink else None)
+        self._choose_files: FileChooser = sink.file_chooser() if sink else list
+        if sink and self._rejects is not sink.rejects:
+            raise UsageError("A source and its sink share one Rejects. Give it to the sink.")
 
     def display_data(self) -> dict[str, Any]:
         return {"patterns": ", ".join(self._patterns)}
@@ -79,7 +86,7 @@ class CsvRead(beam.PTransform[PBegin, PCollection[Any]]):
         chunks = (
             begin
             | beam.Impulse()
-            | "Match" >> beam.FlatMap(_match, self._patterns)
+            | "Match" >> beam.FlatMap(_match, self._patterns, self._choose_files)
             | "Spread files" >> beam.Reshuffle()
             | "Plan chunks" >> beam.FlatMap(_plan, self._options)
             | "Spread chunks" >> beam.Reshuffle()
@@ -97,13 +104,13 @@ class CsvRead(beam.PTransform[PBegin, PCollection[Any]]):
 
     def batches(self) -> Iterator[tuple[pa.RecordBatch, Sequence[Any]]]:
         """Read every batch and its rejects in this process, with no pipeline."""
-        for file in match_files(self._patterns):
+        for file in self._choose_files(match_files(self._patterns)):
             for chunk in plan_chunks(file, self._options):
                 yield from ((parsed.batch, parsed.rejects) for parsed, _ in read_chunk(chunk, self._options))
 
 
-def _match(_: Any, patterns: list[str]) -> Iterable[Any]:
-    return match_files(patterns)
+def _match(_: Any, patterns: list[str], choose_files: Any) -> Any:
+    return choose_files(match_files(patterns))
 
 
 def _plan(file: Any, options: CsvOptions) -> Iterable[Any]:
@@ -123,7 +130,7 @@ class _Read(beam.DoFn):
     def process(self, element: Any, types: Any) -> Iterator[Any]:
         """With `types` it yields dicts, in which a column that they do not name stays text."""
         chunk: Chunk = element
-        tally = Tally("CsvRead", is_source=True, notes=set(chunk.header.notes))
+        tally = Tally("CsvRead", is_source=True, notes=set(chunk.header.notes), files={chunk.file.version})
         for parsed, size in read_chunk(chunk, self._options):
             monitor.advance(size=size, rows=parsed.records)
             tally.received += parsed.records

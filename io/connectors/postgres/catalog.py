@@ -1,7 +1,7 @@
 """Names, and what the server's catalog says about them."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import psycopg
@@ -37,6 +37,30 @@ _WITH_BASE_TYPES = """
 _TABLE_COLUMNS = """
     SELECT attnum, attname::text, atttypid, atttypmod, atthasdef OR attidentity <> ''
     FROM pg_attribute WHERE attrelid = %s AND attnum > 0 AND NOT attisdropped
+"""
+_GENERATED = """
+    SELECT attname::text, attgenerated <> '', attidentity = 'a' FROM pg_attribute
+    WHERE attrelid = %s AND NOT attisdropped AND (attgenerated <> '' OR attidentity = 'a')
+"""
+# A trigger must not fire for rows that are then rolled back and sent again, and COPY would pass a rule by.
+_TAKES_COPY = """
+    SELECT relkind IN ('r', 'p') AND NOT relhasrules AND NOT relrowsecurity AND has_table_privilege(oid, 'INSERT')
+    AND NOT EXISTS (
+        SELECT FROM pg_trigger WHERE NOT tgisinternal AND tgtype & 4 > 0
+        AND (tgrelid = pg_class.oid OR tgrelid IN (SELECT relid FROM pg_partition_tree(pg_class.oid)))
+    ) FROM pg_class WHERE oid = %s
+"""
+_UNIQUE_INDEXES = """
+    SELECT relname::text, indisprimary, ARRAY(
+        SELECT attname::text FROM pg_attribute
+        WHERE attrelid = indrelid AND attnum = ANY((indkey::int2[])[:indnkeyatts - 1]) ORDER BY attnum
+    ), indisvalid AND indpred IS NULL AND indexprs IS NULL
+    FROM pg_index JOIN pg_class ON oid = indexrelid WHERE indrelid = %s::regclass AND indisunique
+"""
+_CONSTRAINTS = """
+    SELECT conname::text, contype, ARRAY(
+        SELECT attname::text FROM pg_attribute WHERE attrelid = conrelid AND attnum = ANY(conkey) ORDER BY attnum
+    ) FROM pg_constraint WHERE conrelid = %s::regclass
 """
 _ONE_TYPE = """
     SELECT 1, %s::text, oid, CASE typtype WHEN 'd' THEN -1 ELSE %s::integer END, false FROM pg_type WHERE oid = %s
@@ -94,7 +118,38 @@ def locate(connection: Connection, table: TableName) -> Located:
 
 
 def table_columns(connection: Connection, oid: int) -> dict[str, Column]:
-    return {column.name: column for column in _columns(connection, _TABLE_COLUMNS, [oid])}
+    columns = {column.name: column for column in _columns(connection, _TABLE_COLUMNS, [oid])}
+    for name, computed, fixed in connection.execute(_GENERATED, [oid]):
+        columns[name] = replace(columns[name], computed=computed, fixed=fixed)
+    return columns
+
+
+def lock_for_copy(connection: Connection, table: TableName) -> set[tuple[str, ColumnType]]:
+    """The columns that COPY may fill until the transaction ends. None, if rows must go through INSERT."""
+    oid = value(connection, "SELECT %s::regclass::oid", table.sql.as_string())
+    if not value(connection, _TAKES_COPY, oid):
+        return set()
+    connection.execute(sql.SQL("LOCK {} IN ROW EXCLUSIVE MODE").format(table.sql))
+    return {(column.name, column.type) for column in _columns(connection, _TABLE_COLUMNS, [oid])}
+
+
+def unique_keys(connection: Connection, table: TableName) -> tuple[list[str], list[list[str]]]:
+    """The primary key, and the columns of each unique index that covers all rows."""
+    indexes = connection.execute(_UNIQUE_INDEXES, [table.sql.as_string()]).fetchall()
+    whole = [(primary, names) for _, primary, names, covers_all in indexes if covers_all]
+    return next((names for primary, names in whole if primary), []), [names for _, names in whole]
+
+
+def constraint_columns(connection: Connection, table: TableName) -> dict[str, str]:
+    """By the name of each constraint and unique index, the columns that it is about."""
+    indexes = connection.execute(_UNIQUE_INDEXES, [table.sql.as_string()]).fetchall()
+    constraints = connection.execute(_CONSTRAINTS, [table.sql.as_string()]).fetchall()
+    return {name: ", ".join(names) for name, _, names, *_ in indexes + constraints if names}
+
+
+def refers_to_itself(connection: Connection, table: TableName) -> bool:
+    query = "SELECT EXISTS (SELECT FROM pg_constraint WHERE conrelid = %s::regclass AND confrelid = conrelid)"
+    return bool(value(connection, query, table.sql.as_string()))
 
 
 def column_of_type(connection: Connection, name: str, type_name: str) -> Column:

@@ -91,10 +91,12 @@ def explain(error: psycopg.Error, table: str) -> LoadError:
         return LoadError(f"Lost the connection to PostgreSQL, and retrying did not help: {_one_line(error)}")
     if isinstance(error, psycopg.errors.LockNotAvailable):
         return LoadError(f"Another session holds a lock that the load into {table} needs. Try again when it has ended.")
+    return LoadError(f"PostgreSQL refused the load into {table}: {server_message(error)}")
+
+
+def server_message(error: psycopg.Error) -> str:
     details = [error.diag.message_primary or _one_line(error), error.diag.message_detail, error.diag.message_hint]
-    return LoadError(
-        f"PostgreSQL refused the load into {table}: " + " ".join(f"{each.rstrip('.')}." for each in details if each)
-    )
+    return " ".join(f"{each.rstrip('.')}." for each in details if each)
 
 
 def _one_line(error: psycopg.Error) -> str:

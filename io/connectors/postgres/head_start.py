@@ -10,9 +10,8 @@ import threading
 from collections.abc import Callable, Collection
 
 import psycopg
-from psycopg import sql
 
-from connectors.postgres.catalog import TableName, table_columns, value
+from connectors.postgres.catalog import TableName, lock_for_copy
 from connectors.postgres.connection import Connection
 from connectors.postgres.copy import Copy
 from connectors.staged.receipts import Receipt
@@ -22,13 +21,6 @@ from transforms.column_types import ColumnType
 
 # Below this, staging costs little, and a refused load leaves neither dead rows nor gaps in a sequence.
 SMALLEST_PIECE_BYTES = 1 << 20
-# A trigger must not fire for rows that are then rolled back and sent again, and COPY would pass a rule by.
-_IS_PLAIN = """
-    SELECT relkind IN ('r', 'p') AND NOT relhasrules AND NOT relrowsecurity AND NOT EXISTS (
-        SELECT FROM pg_trigger WHERE NOT tgisinternal AND tgtype & 4 > 0
-        AND (tgrelid = pg_class.oid OR tgrelid IN (SELECT relid FROM pg_partition_tree(pg_class.oid)))
-    ) FROM pg_class WHERE oid = %s
-"""
 
 
 class HeadStart:
@@ -80,12 +72,8 @@ class HeadStart:
 
     def _begin(self, connection: Connection, table: TableName) -> None:
         self._connection = connection
-        connection.execute(
-            sql.SQL("BEGIN; SET CONSTRAINTS ALL IMMEDIATE; LOCK {} IN ROW EXCLUSIVE MODE").format(table.sql)
-        )
-        oid = value(connection, "SELECT %s::regclass::oid", table.sql.as_string())
-        if value(connection, _IS_PLAIN, oid):
-            self._types = {(column.name, column.type) for column in table_columns(connection, oid).values()}
+        connection.execute("BEGIN; SET CONSTRAINTS ALL IMMEDIATE")
+        self._types = lock_for_copy(connection, table)
 
     def _give_up(self) -> None:
         connection, self._connection, self._over = self._connection, None, True
@@ -93,4 +81,4 @@ class HeadStart:
             connection.close()
 
 
-head_starts: dict[str, HeadStart] = {}  # By load.
+head_starts: dict[str, HeadStart] = {}  # By run.

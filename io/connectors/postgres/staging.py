@@ -5,6 +5,7 @@ load can drop what a killed one left.
 """
 
 import time
+from collections.abc import Sequence
 
 import numpy as np
 import psycopg
@@ -16,7 +17,9 @@ from connectors.postgres.catalog import TableName, value
 from connectors.postgres.connection import Connection
 from connectors.postgres.copy import Copy
 from connectors.postgres.encode import wire_values
+from connectors.staged.receipts import Receipt, Staged
 from connectors.staged.shapes import Piece, Shape
+from transforms.batch import LINE
 from transforms.column_types import ColumnType, Kind
 
 LEASE_SECONDS = 12 * 3600
@@ -24,6 +27,7 @@ ROW_NUMBER = sql.Identifier("_beamload_row")
 _PREFIX = "_beamload_staging_"
 _LEASE = "Beamload staging. Any load may drop it after the Unix time "
 _RENEWAL_SECONDS = 600
+_MOST_RANGES_COMPARED = 4  # Beyond that, a binary search is faster.
 _SPELLINGS_COLUMNS = sql.SQL("first_row bigint, key text, spellings text")
 _FIND_STAGING = r"""
     SELECT relname, substring(obj_description(pg_class.oid, 'pg_class') FROM '\d+$')::bigint < extract(epoch FROM now())
@@ -33,9 +37,9 @@ _FIND_STAGING = r"""
 
 
 class Staging:
-    def __init__(self, beside: TableName, load_id: str) -> None:
+    def __init__(self, beside: TableName, run_id: str) -> None:
         self._beside = beside
-        self._prefix = f"{_PREFIX}{load_id}_"
+        self._prefix = f"{_PREFIX}{run_id}_"
         self._renewed: dict[TableName, float] = {}
         self.spellings = beside.beside(self._prefix + "spellings")
 
@@ -49,11 +53,36 @@ class Staging:
             definition = sql.SQL(", ").join([sql.SQL("{} bigint").format(ROW_NUMBER), *columns])
             # Staging that may become the target is logged: a crash would otherwise empty it after its publish.
             self._create(connection, table, definition, logged=piece.shape.for_new_table)
-        if piece.spellings:
+        if piece.beside:
             self._save_spellings(connection, piece, first)
         self._renew_leases(connection)
         numbers = pa.array(np.arange(first, first + piece.rows))
         Copy.binary(table.sql, [numbers, *map(wire_values, piece.columns, types)]).send(connection)
+
+    def lock(self, connection: Connection, part: Staged) -> None:
+        """Shut out late attempts. One that commits after the count would otherwise add rows to a renamed table."""
+        table = self.table(part.shape)
+        if not _exists(connection, table):
+            raise part.lost()
+        connection.execute(sql.SQL("LOCK {}").format(table.sql))
+
+    def count(self, connection: Connection, part: Staged) -> int:
+        """Check that all receipted rows are there. Returns the number of all rows, failed attempts' too."""
+        query = sql.SQL("SELECT ARRAY[count(*) FILTER (WHERE {}), count(*)] FROM {}")
+        found, total = value(connection, query.format(receipted(part), self.table(part.shape).sql))
+        if found != part.rows:
+            raise part.lost()
+        return int(total)
+
+    def check_spellings(self, connection: Connection, part: Staged) -> None:
+        firsts = [receipt.first for receipt in part.receipts for _ in receipt.spellings]
+        query = sql.SQL("SELECT count(*) FROM {} WHERE first_row = ANY({})").format(self.spellings.sql, firsts)
+        if firsts and (not _exists(connection, self.spellings) or value(connection, query) != len(firsts)):
+            raise part.lost()
+
+    def lines(self, connection: Connection, receipt: Receipt) -> list[int]:
+        query = sql.SQL("SELECT spellings FROM {} WHERE first_row = {} AND key = {}")
+        return list(map(int, value(connection, query.format(self.spellings.sql, receipt.first, LINE)).split()))
 
     def drop(self, connection: Connection) -> None:
         """Drop this load's tables, and those of any load whose lease has run out."""
@@ -74,16 +103,16 @@ class Staging:
             self._create(connection, self.spellings, _SPELLINGS_COLUMNS, logged=False)
         joined = [
             pc.binary_join(pa.ListArray.from_arrays([0, len(text)], text.fill_null("")), "\n")
-            for text in piece.spellings.values()
+            for text in piece.beside.values()
         ]
         firsts = pa.array([first] * len(joined), pa.int64())
-        keys = pa.array(piece.spellings.keys())
+        keys = pa.array(piece.beside.keys())
         Copy.binary(self.spellings.sql, [firsts, keys, pa.concat_arrays(joined)]).send(connection)
 
     def _create(self, connection: Connection, table: TableName, columns: sql.Composable, *, logged: bool) -> None:
         with connection.transaction():
             lock_name(connection, table)
-            if value(connection, "SELECT to_regclass(%s)", table.sql.as_string()) is None:
+            if not _exists(connection, table):
                 statement = sql.SQL("CREATE {} TABLE {} ({}) WITH (autovacuum_enabled = false)")
                 connection.execute(statement.format(sql.SQL("" if logged else "UNLOGGED"), table.sql, columns))
                 if table == self.spellings:
@@ -103,6 +132,21 @@ def column(position: int) -> sql.Identifier:
     return sql.Identifier(f"_{position + 1}")
 
 
+def receipted(part: Staged) -> sql.Composed:
+    """The condition that a row has one of these receipts."""
+    bounds = part.bounds()
+    if not 0 < len(bounds) <= 2 * _MOST_RANGES_COMPARED:
+        return sql.SQL("(width_bucket({}, {}::bigint[]) & 1 = 1)").format(ROW_NUMBER, bounds)
+    ranges = (among(range(*bounds[n : n + 2])) for n in range(0, len(bounds), 2))
+    return sql.SQL("({})").format(sql.SQL(" OR ").join(ranges))
+
+
+def among(rows: Sequence[int]) -> sql.Composed:
+    if isinstance(rows, range):
+        return sql.SQL("({0} >= {1} AND {0} < {2})").format(ROW_NUMBER, rows.start, rows.stop)
+    return sql.SQL("({} = ANY({}::bigint[]))").format(ROW_NUMBER, list(rows))
+
+
 def staged_type(column_type: ColumnType) -> str:
     return "text" if column_type.kind is Kind.OTHER else column_type.name
 
@@ -110,6 +154,10 @@ def staged_type(column_type: ColumnType) -> str:
 def lock_name(connection: Connection, name: TableName | str) -> None:
     """Hold the name until the transaction ends, whether or not a table has it yet."""
     connection.execute("SELECT pg_advisory_xact_lock(hashtextextended(%s, 0))", [f"beamload {name}".lower()])
+
+
+def _exists(connection: Connection, table: TableName) -> bool:
+    return value(connection, "SELECT to_regclass(%s)", table.sql.as_string()) is not None
 
 
 def _lease(connection: Connection, table: TableName) -> None:

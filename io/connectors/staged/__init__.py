@@ -1,6 +1,6 @@
 """The load protocol that database sinks share: stage rows in parallel, pass on receipts, publish once."""
 
 from connectors.staged.summary import Summary
-from connectors.staged.transform import StagedWrite, WriteResult
+from connectors.staged.transform import FileChooser, StagedWrite, WriteResult
 
-__all__ = ["StagedWrite", "Summary", "WriteResult"]
+__all__ = ["FileChooser", "StagedWrite", "Summary", "WriteResult"]

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from connectors.monitor import monitor
 from connectors.reject_files import RejectFile
-from connectors.staged.destination import Destination, Session
+from connectors.staged.chunk_commits import running_limits
+from connectors.staged.destination import Destination, Run, Session
 from connectors.staged.summary import Summary
 from transforms.cast import Spelling
 from transforms.errors import LoadError
@@ -14,24 +15,23 @@ from transforms.rejects import Limit
 
 @dataclass(frozen=True)
 class Load:
-    id: str  # Made when the graph is built, so that a restarted job publishes once.
+    run: Run
     destination: Destination
     spelling: Spelling
     limit: Limit
     reject_file: RejectFile
-    reject_file_is_named: bool
-    in_process: bool  # Whether all workers are threads of one process, with which the job ends.
 
     def open(self) -> Session:
-        return self.destination.open(self.id, in_process=self.in_process)
+        return self.destination.open(self.run)
 
     def clean_up_at_exit(self) -> None:
-        if self.in_process:
-            monitor.clean_ups[self.id] = self.discard_if_possible
+        if self.run.in_process:
+            monitor.clean_ups[self.run.id] = self.discard_if_possible
 
     def discard(self) -> Summary | None:
-        """Remove all that the load has left about. Returns its record, if it was published."""
-        monitor.clean_ups.pop(self.id, None)
+        """Remove all that the load has left about. Returns its summary, if it was published."""
+        monitor.clean_ups.pop(self.run.id, None)
+        running_limits.pop(self.run.id, None)
         self.reject_file.delete_shards()
         with contextlib.closing(self.open()) as session:
             return session.discard()

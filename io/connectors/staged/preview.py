@@ -24,19 +24,20 @@ class Preview:
     table: str
     columns: list[Column]
     create_statement: str | None  # None if the table exists.
-    rows: list[dict[str, Any]]  # The first good ones, as the input spells them.
+    rows: list[dict[Any, Any]]  # The first good ones, as the input spells them.
     read: int
     rejected: int
     first_rejects: list[Reject]
+    notes: list[str]
 
 
 def preview(load: Load, batches: Iterable[tuple[pa.RecordBatch, Sequence[Reject]]]) -> Preview:
     """Goes through the whole input, because a new table's types must hold for all of it."""
     with closing(load.open()) as session:
         target = session.describe()
-        conformer = Conformer(target, load.spelling)
+        conformer = Conformer(target, load.run.policy, load.spelling)
         shapes: dict[Shape, None] = {}
-        rows: list[dict[str, Any]] = []
+        rows: list[dict[Any, Any]] = []
         first_rejects: list[Reject] = []
         read = rejected = 0
         for batch, unreadable in batches:
@@ -47,9 +48,11 @@ def preview(load: Load, batches: Iterable[tuple[pa.RecordBatch, Sequence[Reject]
             if len(rows) < _ROWS:
                 bad = pc.is_in(batch.column(LINE), pa.array([each["line"] for each in unfit], pa.int64()))
                 good = without_lines(batch.filter(pc.invert(bad)))
-                rows += good.rename_columns(piece.shape.keys).slice(0, _ROWS - len(rows)).to_pylist()
-        if target.columns is None:
-            columns, statement = (created := new_columns(shapes, target)), session.create_statement(created)
-        else:
-            columns, statement = {key: target.columns[key] for shape in shapes for key in shape.keys}, None
-    return Preview(target.name, list(columns.values()), statement, rows, read, rejected, first_rejects)
+                keys = conformer.keys_of(good.schema.names, piece.source)
+                rows += [dict(zip(keys, row.values(), strict=True)) for row in good[: _ROWS - len(rows)].to_pylist()]
+        staged, existing = [each for shape in shapes for each in shape.types], target.columns or {}
+        created = new_columns([each for each in staged if each[0] not in existing], target)
+        statement = session.create_statement(created) if target.columns is None and created else None
+    columns = {key: existing.get(key) or created[key] for key, _ in staged}
+    notes = sorted(conformer.notes) + [f"The column {key} would be added." for key in created if statement is None]
+    return Preview(target.name, list(columns.values()), statement, rows, read, rejected, first_rejects, notes)

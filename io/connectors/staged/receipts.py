@@ -5,7 +5,7 @@ succeeded, and publish takes only the rows that a receipt names.
 """
 
 import secrets
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -22,11 +22,11 @@ class Receipt:
     rows: int
     source: str | None
     first_line: int | None
-    spellings: tuple[str, ...]  # The keys of the columns whose text was saved beside the rows.
+    spellings: tuple[str, ...]  # The keys of the text that was saved beside the rows.
 
     @classmethod
     def of(cls, piece: Piece, first: int) -> Self:
-        return cls(piece.shape, first, piece.rows, piece.source, piece.first_line, tuple(piece.spellings))
+        return cls(piece.shape, first, piece.rows, piece.source, piece.first_line, tuple(piece.beside))
 
 
 class RowNumbers:
@@ -62,6 +62,10 @@ class Staged:
                 bounds += [first, first + rows]
         return bounds
 
+    def spelled(self, key: str) -> list[int]:
+        """The first row numbers of the pieces that have this text saved beside them."""
+        return [receipt.first for receipt in self.receipts if key in receipt.spellings]
+
     def lost(self) -> LoadError:
         return LoadError(
             f"{self.rows:,} rows were staged, but not all of them are there now. The server may have crashed, "
@@ -69,20 +73,24 @@ class Staged:
         )
 
 
+def in_input_order(receipts: Iterable[Receipt]) -> list[Receipt]:
+    """Rows with no file keep the order in which each worker got them."""
+    return sorted(receipts, key=lambda receipt: (receipt.source or "", receipt.first_line or 0, receipt.first))
+
+
 def by_shape(receipts: Iterable[Receipt]) -> list[Staged]:
     """In the order of the input."""
     groups: dict[str, list[Receipt]] = {}
-    for receipt in sorted(receipts, key=lambda receipt: (receipt.source or "", receipt.first_line or 0)):
+    for receipt in in_input_order(receipts):
         groups.setdefault(receipt.shape.digest, []).append(receipt)
     return [Staged(group[0].shape, group) for group in groups.values()]
 
 
-def new_columns(shapes: Iterable[Shape], target: Target) -> dict[str, Column]:
-    """By key, the columns of a table that holds all these shapes."""
+def new_columns(staged: Iterable[tuple[str, ColumnType]], target: Target) -> dict[str, Column]:
+    """By key, the columns that hold all that was staged."""
     types: dict[str, ColumnType] = {}
-    for shape in shapes:
-        for key, column_type in shape.types:
-            types[key] = common_type(types.get(key, EMPTY), column_type)
+    for key, column_type in staged:
+        types[key] = common_type(types.get(key, EMPTY), column_type)
     # Which of two colliding keys gets the suffix must not depend on which row came first.
     ranked = sorted(types, key=lambda key: (key != fold(key), key))
     names = dict(zip(ranked, column_names(ranked), strict=True))
@@ -97,3 +105,14 @@ def new_columns(shapes: Iterable[Shape], target: Target) -> dict[str, Column]:
         )
         for key, column_type in types.items()
     }
+
+
+def key_columns(key: Sequence[str], columns: Mapping[str, Column]) -> list[str]:
+    """The user's key, in the names of a new table's columns."""
+    names = [column.name for column in columns.values()]
+    matches = match_columns(key, names)
+    if None in matches:
+        raise LoadError(
+            f"--key names {quoted(key[matches.index(None)])}, but the input's columns are: {', '.join(names)}."
+        )
+    return [match for match in matches if match is not None]

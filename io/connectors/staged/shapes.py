@@ -1,12 +1,17 @@
 """Tables as the protocol sees them: the target's columns, and the shapes in which rows are staged."""
 
 import hashlib
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
+from transforms.batch import LINE, Origin
+from transforms.cast import Cast, Spelling
 from transforms.column_types import ColumnType
 
 
@@ -16,14 +21,18 @@ class Column:
     type: ColumnType  # What values are converted to.
     declared: str  # The type as the table states it, which may be a domain over that one.
     has_default: bool = False
+    computed: bool = False  # It takes no value at all.
+    fixed: bool = False  # It takes a value only in a new row.
 
 
 @dataclass(frozen=True)
 class Target:
     name: str  # As messages show it.
     columns: Mapping[str, Column] | None  # None if the table has yet to be created.
-    stated: Mapping[str, Column]  # The user's types for a table that is created.
+    key: tuple[str, ...]  # The columns by which rows are matched, in the modes that do so.
+    stated: Mapping[str, Column]  # The user's types for columns that are created.
     time_zone: str
+    check_other: Callable[[pa.Array, ColumnType, Spelling], Cast]  # Guards text that only the database can convert.
 
 
 @dataclass(frozen=True)
@@ -52,8 +61,35 @@ class Piece:
 
     shape: Shape
     columns: list[pa.Array]
-    rows: int
-    source: str | None
-    first_line: int | None
+    lines: pa.Array  # NULL where they are unknown.
+    origin: Origin | None
     # By key, the text of columns whose type is still a guess and which the database could not spell again.
     spellings: dict[str, pa.Array]
+    rejected: int = 0  # Rows of the batch that did not convert.
+
+    @property
+    def rows(self) -> int:
+        return len(self.lines)
+
+    @property
+    def source(self) -> str | None:
+        return self.origin.source if self.origin else None
+
+    @property
+    def first_line(self) -> int | None:
+        return self.lines[0].as_py() if self.rows and not self.lines.null_count else None
+
+    @cached_property
+    def beside(self) -> dict[str, pa.Array]:
+        """The text to save beside the rows: the spellings, and the lines if the first does not tell the rest."""
+        if self.lines.null_count or (np.diff(self.lines.to_numpy()) == 1).all():
+            return self.spellings
+        return self.spellings | {LINE: self.lines.cast(pa.string())}
+
+    def only(self, wanted: NDArray[np.bool_]) -> Self:
+        return replace(
+            self,
+            columns=[values.filter(wanted) for values in self.columns],
+            lines=self.lines.filter(wanted),
+            spellings={key: text.filter(wanted) for key, text in self.spellings.items()},
+        )

@@ -6,7 +6,7 @@ from transforms.rejects import Reject
 
 
 class Summary(TypedDict):
-    """`read` = `written` + `rejected` + `skipped`, unless the load failed and so wrote nothing."""
+    """`read` = `written` + `rejected` + `skipped`, unless the load failed."""
 
     table: str
     read: int
@@ -20,11 +20,10 @@ class Summary(TypedDict):
     error: str | None
 
 
-def failure(table: str, error: str, *, read: int) -> Summary:
-    """The summary of a load that ended before it had all its counts."""
+def blank_summary(table: str) -> Summary:
     return Summary(
         table=table,
-        read=read,
+        read=0,
         written=0,
         rejected=0,
         skipped=0,
@@ -32,5 +31,5 @@ def failure(table: str, error: str, *, read: int) -> Summary:
         rejects_path=None,
         first_rejects=[],
         notes=[],
-        error=error,
+        error=None,
     )

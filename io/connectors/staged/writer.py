@@ -1,7 +1,8 @@
-"""The step that converts and stages rows."""
+"""The step that converts rows, and stages or commits them."""
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from typing import Any
 
 import apache_beam as beam
@@ -10,10 +11,13 @@ from apache_beam.pvalue import TaggedOutput
 from apache_beam.transforms.window import GlobalWindows
 
 from connectors.monitor import monitor
+from connectors.staged.chunk_commits import Committed, RunningLimit, running_limits
 from connectors.staged.conform import Conformer
 from connectors.staged.destination import Session
 from connectors.staged.load import Load
 from connectors.staged.receipts import Receipt, RowNumbers
+from connectors.staged.shapes import Piece
+from transforms.errors import LoadError
 from transforms.rejects import REJECTS, TALLIES, Reject
 from transforms.rows import Batcher
 from transforms.tally import Tally
@@ -21,11 +25,12 @@ from transforms.tally import Tally
 _MOST_PIECE_BYTES = 16 << 20
 
 
-class Stage(beam.DoFn):
+class Write(beam.DoFn):
     """Emits receipts. It takes no side input, because that would part it from the steps that feed it."""
 
-    def __init__(self, load: Load) -> None:
+    def __init__(self, load: Load, *, bounded: bool) -> None:
         self._load = load
+        self._bounded = bounded
         self._writer: _Writer | None = None
 
     def start_bundle(self) -> None:
@@ -34,16 +39,16 @@ class Stage(beam.DoFn):
 
     def process(self, element: Any) -> Iterator[Any]:
         # Connecting waits for the first element, since many of a runner's bundles are empty.
-        self._writer = self._writer or _Writer(self._load)
+        self._writer = self._writer or _Writer(self._load, self._bounded)
         if batches := self._writer.batcher.add(element):
             for reject in self._writer.write(batches):
                 yield TaggedOutput(REJECTS, reject)
 
     def finish_bundle(self) -> Iterator[Any]:
         if self._writer:
-            for reject in self._writer.write(self._writer.batcher.flush()):
+            for reject in [*self._writer.write(self._writer.batcher.flush()), *self._writer.wait()]:
                 yield TaggedOutput(REJECTS, GlobalWindows.windowed_value(reject))
-            yield from map(GlobalWindows.windowed_value, self._writer.wait())
+            yield from map(GlobalWindows.windowed_value, self._writer.receipts)
             yield TaggedOutput(TALLIES, GlobalWindows.windowed_value(self._writer.tally))
 
     def teardown(self) -> None:
@@ -55,19 +60,30 @@ class Stage(beam.DoFn):
 class _Writer:
     """Converts the next batch while a second thread sends the last."""
 
-    def __init__(self, load: Load) -> None:
+    def __init__(self, load: Load, bounded: bool) -> None:
         self._session: Session = load.open()
-        self._conformer = Conformer(self._session.describe(), load.spelling)
+        target, policy = self._session.describe(), load.run.policy
+        self._conformer = Conformer(target, policy, load.spelling)
+        self._limit: RunningLimit | None = None
+        if policy.commit == "chunk" and target.columns is not None:
+            self._limit = running_limits.setdefault(load.run.id, RunningLimit(load.limit))
+        elif not bounded:
+            raise LoadError(f"{target.name} does not exist, and no types hold for an input that never ends. Create it.")
+        elif policy.commit == "chunk":
+            self._conformer.notes.add(
+                "The table is new, and its types needed the whole input, so all rows came at once."
+            )
         self._sender = ThreadPoolExecutor(1, "beamload-sender")
-        load.clean_up_at_exit()
+        if bounded:
+            load.clean_up_at_exit()
         self.start()
 
     def start(self) -> None:
-        self.batcher = Batcher(self._conformer.has_default)
+        self.batcher = Batcher(self._conformer.absence_matters)
         self.tally = Tally("write", is_sink=True)
+        self.receipts: list[Receipt | Committed] = []
         self._numbers = RowNumbers()
-        self._receipts: list[Receipt] = []
-        self._sending: Future[Receipt] | None = None
+        self._sending: Future[Receipt | Committed] | None = None
 
     def write(self, batches: Sequence[pa.RecordBatch]) -> Iterator[Reject]:
         for batch in batches:
@@ -77,18 +93,35 @@ class _Writer:
                 monitor.check()
                 piece, rejects = self._conformer.conform(batch.slice(start, step))
                 self.tally.rejected += len(rejects)
-                self.wait()
-                self._sending = self._sender.submit(self._session.stage, piece, self._numbers)
+                rejects += self.wait()
+                self._sending = self._sender.submit(self._send, piece)
                 yield from rejects
 
-    def wait(self) -> list[Receipt]:
-        if self._sending:
-            self._receipts.append(self._sending.result())
-            self.tally.passed += self._receipts[-1].rows
-            self._sending = None
-        return self._receipts
+    def wait(self) -> list[Reject]:
+        """Account for the piece in flight. Returns its rows that the server refused."""
+        sending, self._sending = self._sending, None
+        sent = sending.result() if sending else None
+        self.tally.notes |= self._conformer.notes
+        if isinstance(sent, Receipt):
+            self.receipts.append(sent)
+            self.tally.passed += sent.rows
+        elif sent:
+            self.receipts.append(replace(sent, refused=[], past_limit=bool(self._limit and self._limit.passed)))
+            self.tally.passed += sent.written + sent.held_back
+            self.tally.skipped += sent.skipped
+            self.tally.rejected += len(sent.refused)
+            self.tally.notes |= sent.notes
+            return sent.refused
+        return []
 
     def close(self) -> None:
         # Queued behind any COPY in flight: after Ctrl-C, Beam tears down a step that is still working.
         self._sender.submit(self._session.close)
         self._sender.shutdown(wait=False)
+
+    def _send(self, piece: Piece) -> Receipt | Committed:
+        if self._limit is None:
+            return self._session.stage(piece, self._numbers)
+        if self._limit.passed:
+            return Committed(held_back=piece.rows)
+        return self._session.commit(piece, self._limit)

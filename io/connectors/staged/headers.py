@@ -1,0 +1,58 @@
+"""Deciding which column each of a batch's names goes to."""
+
+import difflib
+from collections.abc import Mapping, Sequence
+
+from connectors.staged.policy import Policy
+from connectors.staged.shapes import Column, Target
+from transforms.errors import LoadError, quoted
+from transforms.names import column_names, fold, match_columns
+
+
+def keys_for(
+    names: Sequence[str], source: str | None, target: Target, policy: Policy
+) -> tuple[list[str | None], set[str]]:
+    """The key of each name, or None to leave it out, and notes for the summary."""
+    if target.columns is None:
+        # A file's header is all there is to know of its names. Rows may bring a colliding key later.
+        return list(column_names(names) if source or len(set(names)) < len(names) else names), set()
+    columns, place = target.columns, source or "The input"
+    matches = match_columns(names, columns)
+    keys: list[str | None] = []
+    unknown, notes = [], set()
+    for name, folded, match in zip(names, column_names(names), matches, strict=True):
+        if match is not None and columns[match].computed:
+            notes.add(f"The table computes {quoted(match)} itself, so the input's values for it were left out.")
+            match = None
+        elif match is None and policy.new_columns == "ignore":
+            notes.add(f"The table has no column for {quoted(name)}, so it was left out.")
+        elif match is None and policy.new_columns == "add" and folded not in columns:
+            match = folded
+        elif match is None or match in keys:
+            unknown.append(name)
+        keys.append(match)
+    if unknown:
+        close = difflib.get_close_matches(fold(unknown[0]), set(columns) - set(matches), n=1)
+        raise LoadError(
+            f"{place} has columns that {target.name} lacks: {', '.join(map(quoted, unknown))}. "
+            + (f"Did you mean {quoted(close[0])}? " if close else "")
+            + f"Rename them, or give --new_columns=add or ignore. The table has: {', '.join(columns)}."
+        )
+    if absent := [name for name in target.key if name not in keys]:
+        raise LoadError(f"{place} lacks {quoted(absent[0])}, which rows are matched by. Add it, or name another --key.")
+    if source:
+        if not any(keys):
+            raise LoadError(f"{place} has none of the columns of {target.name}: {', '.join(columns)}.")
+        notes |= _missing_column_notes(keys, source, columns, policy)
+    return keys, notes
+
+
+def _missing_column_notes(
+    keys: Sequence[str | None], source: str, columns: Mapping[str, Column], policy: Policy
+) -> set[str]:
+    missing = ", ".join(quoted(name) for name, column in columns.items() if name not in keys and not column.has_default)
+    if missing and policy.missing_columns == "fail":
+        raise LoadError(
+            f"{source} lacks {missing}. Add what is missing, or give --missing_columns=allow to leave it NULL."
+        )
+    return {f"The input lacks {missing}, so new rows have NULL there."} if missing else set()

@@ -1,0 +1,45 @@
+"""How a load treats its table."""
+
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from transforms.errors import UsageError
+
+Mode = Literal["append", "replace", "upsert", "skip_existing"]
+Commit = Literal["atomic", "chunk"]
+NewColumns = Literal["fail", "add", "ignore"]
+MissingColumns = Literal["allow", "fail"]
+
+
+@dataclass(frozen=True)
+class Policy:
+    mode: Mode = "append"
+    key: tuple[str, ...] = ()
+    commit: Commit = "atomic"
+    new_columns: NewColumns = "fail"
+    missing_columns: MissingColumns = "allow"
+    load_id: str | None = None
+    only_new_files: bool = False
+    allow_empty: bool = False
+
+    def __post_init__(self) -> None:
+        choices = {"mode": Mode, "commit": Commit, "new_columns": NewColumns, "missing_columns": MissingColumns}
+        for option, allowed in choices.items():
+            if getattr(self, option) not in get_args(allowed):
+                raise UsageError(f"--{option} is one of {', '.join(get_args(allowed))}, not {getattr(self, option)!r}.")
+        if self.mode == "replace" and (self.only_new_files or self.commit == "chunk"):
+            raise UsageError("--mode=replace needs the whole input at once, so not --only_new_files or --commit=chunk.")
+        if self.commit == "chunk" and self.new_columns == "add":
+            raise UsageError("--new_columns=add needs the whole input to choose types, so not --commit=chunk.")
+        if self.load_id == "":
+            raise UsageError("--load_id is empty.")
+
+    @property
+    def keyed(self) -> bool:
+        return self.mode in ("upsert", "skip_existing")
+
+    def check_input(self, *, bounded: bool) -> None:
+        if bounded and self.commit == "chunk" and self.mode == "upsert":
+            raise UsageError("--mode=upsert needs the whole input to find each key's last row, so not --commit=chunk.")
+        if not bounded and (self.commit != "chunk" or self.load_id or self.only_new_files):
+            raise UsageError('An input that never ends needs commit="chunk", and has no load_id or only_new_files.')
