@@ -19,7 +19,17 @@ setup(
     package_data={"": ["py.typed"], "pipelines": ["example_orders.csv"]},
     install_requires=(ROOT / "requirements.txt").read_text(encoding="utf-8").splitlines(),
     extras_require={
-        "dev": ["build", "hypothesis", "mypy", "pytest", "pytest-timeout", "ruff", "setuptools>=77", "types-tqdm"],
+        "dev": [
+            "build",
+            "hypothesis",
+            "mypy",
+            "pytest",
+            "pytest-timeout",
+            "pytest-xdist",
+            "ruff",
+            "setuptools>=77",
+            "types-tqdm",
+        ],
         "benchmark": ["adbc-driver-postgresql", "dlt[postgres]"],
     },
 )

@@ -102,6 +102,25 @@ def print_table(cases: Sequence[Case], baselines: Sequence[Case]) -> None:
     print(flush=True)
 
 
+def upsert_cases(orders: Path, url: str, rows: int) -> list[Case]:
+    """A fifth as many rows go into the full table, which has half of their keys."""
+    changes = orders.with_name("changes.csv")
+    write_orders(changes, rows // 5, id_step=10)
+    copy = f"COPY orders FROM '{orders}' CSV HEADER FREEZE"
+    fill = f"{CREATE}; {copy}; ALTER TABLE orders ADD PRIMARY KEY (order_id); ANALYZE orders"
+    updates = ", ".join(f"{name} = excluded.{name}" for name in list(COLUMNS)[1:])
+    by_hand = psql(
+        url,
+        "CREATE TEMPORARY TABLE changes (LIKE orders)",
+        f"\\copy changes FROM '{changes}' CSV HEADER",
+        f"INSERT INTO orders TABLE changes ON CONFLICT (order_id) DO UPDATE SET {updates}",
+    )
+    return [
+        Case("`\\copy` and `ON CONFLICT`", by_hand, rows + rows // 10, fill),
+        Case("Beamload, `--mode=upsert`", beamload(changes, url, "--mode=upsert"), rows + rows // 10, fill),
+    ]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=5_000_000)
@@ -120,6 +139,7 @@ def main() -> None:
             Case("pyarrow + ADBC script", [*peer, "adbc", str(orders), url], rows, CREATE),
             Case("Beamload, new table", beamload(orders, url), rows),
             Case("Beamload, existing table", beamload(orders, url), rows, CREATE),
+            Case("Beamload, existing table, `--commit=chunk`", beamload(orders, url, "--commit=chunk"), rows, CREATE),
         ]
         measure(large, url, options.repeats)
         print_table(large, large[:2])
@@ -129,10 +149,13 @@ def main() -> None:
         ]
         measure(starts, url, 2 * options.repeats)
         print_table(starts, starts[:1])
+        upserts = upsert_cases(orders, url, rows)
+        measure(upserts, url, options.repeats)
+        print_table(upserts, upserts[:1])
         if options.tenfold:
             write_orders(orders, 10 * rows)
             tenfold = [
-                Case(f"{case.name}, ten times the rows", case.command, 10 * rows, case.setup) for case in large[3:]
+                Case(f"{case.name}, ten times the rows", case.command, 10 * rows, case.setup) for case in large[3:5]
             ]
             measure(tenfold, url, 1)
             print_table(tenfold, [])

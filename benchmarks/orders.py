@@ -34,23 +34,23 @@ _NOTES = [
 _ROWS_PER_WRITE = 250_000
 
 
-def write_orders(path: Path, rows: int) -> None:
+def write_orders(path: Path, rows: int, *, id_step: int = 1) -> None:
     """Write the same file for the same number of rows."""
     random = np.random.default_rng(0)
     with path.open("wb") as file:
         file.write(",".join(COLUMNS).encode() + b"\n")
         for first in range(0, rows, _ROWS_PER_WRITE):
-            fields = [_text(values) for values in _columns(random, first, min(_ROWS_PER_WRITE, rows - first))]
+            fields = [_text(values) for values in _columns(random, first, min(_ROWS_PER_WRITE, rows - first), id_step)]
             lines = pc.binary_join_element_wise(*fields, ",", null_handling="replace")
             file.write("\n".join(lines.to_pylist()).encode() + b"\n")
 
 
-def _columns(random: np.random.Generator, first: int, rows: int) -> list[pa.Array]:
+def _columns(random: np.random.Generator, first: int, rows: int, id_step: int) -> list[pa.Array]:
     ordered_at = np.datetime64("2022-01-01T00:00:00") + random.integers(0, 3 * 365 * 86400, rows)
     customers = random.integers(1, 1_000_000, rows)
     cents = pc.utf8_lpad(_text(random.integers(0, 100, rows)), 2, "0")
     return [
-        np.arange(first, first + rows) + 1,
+        np.arange(first, first + rows) * id_step + 1,
         customers,
         random.integers(1, 50, rows),
         ordered_at,

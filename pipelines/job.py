@@ -97,7 +97,7 @@ class _Job:
             if options.rejects:
                 files.create(options.rejects).close()
             self._load = result.load
-            runner.run(pipeline)
+            runner.run(pipeline, verbose=options.verbose)
             summary: Summary = json.loads(Path(scratch, "summary").read_bytes())
         return summary
 

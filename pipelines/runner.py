@@ -1,10 +1,12 @@
 """Choosing a Beam runner and running a pipeline on it."""
 
 import argparse
+import io
 import logging
 import os
 import re
 from collections.abc import Sequence
+from contextlib import nullcontext, redirect_stderr
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import FlinkRunnerOptions, PipelineOptions, PortableOptions
@@ -48,16 +50,18 @@ class Runner:
     def pipeline(self) -> beam.Pipeline:
         return beam.Pipeline(self._runner, self._options)
 
-    def run(self, pipeline: beam.Pipeline) -> None:
+    def run(self, pipeline: beam.Pipeline, *, verbose: bool) -> None:
         """Raises the error that a step raised, rather than the runner's account of it."""
         failures = _StopOnFailure()
         steps = logging.getLogger("apache_beam.runners.common")
         if self.is_local:
             steps.addHandler(failures)
         try:
-            pipeline.run().wait_until_finish()
+            # For other runners, workers in this process print each error with its traceback.
+            with nullcontext() if verbose or self.is_local else redirect_stderr(io.StringIO()):
+                pipeline.run().wait_until_finish()
         except Exception as error:
-            if told := re.findall(r"transforms\.errors\.(\w+): (.*?) \[while running", str(error), re.DOTALL):
+            if told := re.findall(r"transforms\.errors\.(\w+): (.*?) \[while running", str(error)):
                 kind, message = told[-1]
                 raise failures.first or (OutcomeUnknownError if kind == "OutcomeUnknownError" else LoadError)(
                     message

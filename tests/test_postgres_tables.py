@@ -110,6 +110,12 @@ def test_edge_values_arrive_whole(db, extra):
     assert db.texts("t") == [f"({row})" for row in rows]
 
 
+def test_end_of_data_marker_is_ordinary_text(db, commit):
+    db.run("CREATE TABLE t (a text, b inet)")
+    load_csv(db, 'a,b\n\\.,\n"x\n\\.\n",\nz,\n', commit=commit)
+    assert db.texts("a") == ["\\.", "x\n\\.\n", "z"]
+
+
 def test_a_few_very_long_numbers_keep_their_digits_among_short_ones(db):
     values = [str(n) for n in range(3000)] + ["1" + "0" * 800 + ".5", "0." + "7" * 800]
     load_csv(db, "id,n\n" + "".join(f"{n},{value}\n" for n, value in enumerate(values)))

@@ -3,6 +3,7 @@
 import codecs
 import csv
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 
 from connectors.csv.options import CsvOptions, is_delimiter
@@ -31,7 +32,7 @@ class _Record:
     first_line: int
     last_line: int
 
-    @property
+    @cached_property
     def filled(self) -> int:
         return sum(bool(field.strip()) for field in self.fields)
 
@@ -65,7 +66,8 @@ def read_header(file: InputFile, options: CsvOptions) -> Header | None:
         delimiter, skipped = delimiter or stated, max(skipped, 1)
     if sample.startswith((b"PK\x03\x04", b"\x1f\x8b", b"\xfd7zXZ", b"PAR1", b"\x28\xb5\x2f\xfd")):
         raise LoadError(f"{file.path} is not a text file. Save it as CSV, or end its name in .gz, .zst or .bz2.")
-    candidates = [_read(lines, skipped, each, options.skip_rows is None) for each in delimiter or _DELIMITERS]
+    present = delimiter or [each for each in _DELIMITERS if each == "," or each.encode() in sample]
+    candidates = [_read(lines, skipped, each, options.skip_rows is None) for each in present]
     readings = sorted(filter(None, candidates), key=lambda reading: reading.plausibility, reverse=True)
     if not readings:
         if complete:

@@ -26,10 +26,6 @@ _SETTINGS = f"""
 _reached: set[str] = set()
 
 
-class NeverConnectedError(LoadError):
-    """A first connection failed. That is a mistake in the address or the password, and waiting will not mend it."""
-
-
 @dataclass(frozen=True)
 class Server:
     parameters: dict[str, Any] = field(repr=False)
@@ -57,9 +53,10 @@ class Server:
         try:
             connection = psycopg.connect(autocommit=True, prepare_threshold=None, **parameters)
         except psycopg.Error as error:
+            # A first connection fails for a mistake in the address or password, which waiting will not mend.
             if label in _reached and isinstance(error, psycopg.OperationalError):
                 raise
-            raise NeverConnectedError(f"Cannot connect to PostgreSQL: {_one_line(error)}") from None
+            raise LoadError(f"Cannot connect to PostgreSQL: {_one_line(error)}") from None
         _reached.add(label)
         connection.execute(_SETTINGS)
         return connection

@@ -92,8 +92,8 @@ class Refusal:
 class Sieve:
     """Writes every row that the server takes, within the open transaction, and keeps the reason for each other one.
 
-    Runs of rows double after a success and halve after a refusal. A bad row thus costs about twice the logarithm
-    of its distance from the last, and the whole stays linear however many there are.
+    Runs of rows double after a success and halve after a refusal, and a refused run is bisected. A bad row thus
+    costs about the logarithm of its distance from the last, and the whole stays linear however many there are.
     """
 
     def __init__(self, connection: Connection, table: TableName, *, keyed: bool) -> None:
@@ -120,21 +120,22 @@ class Sieve:
 
     def sift(self, rows: Sequence[int], statement_for: Callable[[Sequence[int]], sql.Composed]) -> None:
         """Write the rows in their order."""
-        start = 0
+        start = suspect_end = 0  # A run up to `suspect_end` was refused.
         while start < len(rows):
-            run = rows[start : start + self._run_length]
+            length = (suspect_end - start + 1) // 2 if start < suspect_end else self._run_length
+            run = rows[start : start + length]
             refusal = self.attempt(statement_for(run))
             if refusal and refusal.state == _UNIQUE and self._keyed and len(run) == 1:
                 refusal = self.attempt(statement_for(run))  # Another session may just have added this key.
-            if refusal is None:
-                self._run_length = max(self._run_length, 2 * len(run))
-            elif len(run) > 1:
-                self._run_length = len(run) // 2
+            if start >= suspect_end:
+                self._run_length = max(1, len(run) // 2) if refusal else max(self._run_length, 2 * len(run))
+            if refusal and len(run) > 1:
+                suspect_end = start + len(run)
                 continue
-            else:
+            if refusal:
                 if not self.refusals:
                     self._connection.execute(statement_for(run[:0]))  # Raises if no row at all could pass.
-                self.refusals[run[0]] = refusal
+                self.refusals[run[0]], suspect_end = refusal, 0
             start += len(run)
 
     def retry_before_parents(self, sift_again: Callable[[list[int]], None]) -> bool:

@@ -18,6 +18,11 @@ from transforms.column_types import Kind
 from transforms.rejects import Reject
 
 _REJECTS_PER_QUERY = 1000
+# The one plan must stay good while the table grows.
+_PREPARE = """
+    SET LOCAL plan_cache_mode = force_generic_plan; SET LOCAL enable_seqscan = off;
+    DEALLOCATE ALL; PREPARE sift (bigint[]) AS {}
+"""
 _SPELLINGS = """
     LEFT JOIN (
         SELECT first_row + position - 1 AS number, spelling
@@ -100,8 +105,10 @@ class Move:
                     yield self._sieve.reject(row, receipt.source, line, record)
 
     def _sift(self, receipt: Receipt, rows: Sequence[int]) -> None:
-        part = Staged(receipt.shape, [receipt])
-        self._sieve.sift(rows, lambda run: self._statement(part, among(run)))
+        """Planning the statement anew for each short run would take longer than running it."""
+        statement = self._statement(Staged(receipt.shape, [receipt]), sql.SQL("{} = ANY($1)").format(ROW_NUMBER))
+        self._connection.execute(sql.SQL(_PREPARE).format(statement))
+        self._sieve.sift(rows, lambda run: sql.SQL("EXECUTE sift({})").format("{" + ",".join(map(str, run)) + "}"))
 
     def _sift_again(self, rows: list[int]) -> None:
         for receipt, group in groupby(rows, self._receipt_of):

@@ -14,7 +14,6 @@ class Committed:
     written: int = 0
     skipped: int = 0
     held_back: int = 0  # Good rows that were not committed, because the reject limit was passed.
-    past_limit: bool = False
     refused: list[Reject] = field(default_factory=list)
     notes: frozenset[str] = frozenset()
 

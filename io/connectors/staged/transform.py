@@ -26,7 +26,7 @@ from connectors.staged.publish import publish, raise_if_refused
 from connectors.staged.summary import Summary, blank_summary
 from connectors.staged.writer import Write
 from transforms.cast import Spelling
-from transforms.errors import LoadError, UsageError
+from transforms.errors import UsageError
 from transforms.names import fold
 from transforms.rejects import REJECTS, TALLIES, Reject, Rejects, StepOutputs
 
@@ -80,7 +80,8 @@ class StagedWrite(beam.PTransform[PCollection[Any], Any]):
         file = RejectFile(self.rejects.path or unnamed, run.id, is_named=bool(self.rejects.path))
         return Load(run, self._destination, self._spelling, self.rejects.limit, file)
 
-    def expand(self, rows: PCollection[Any]) -> WriteResult:
+    def expand(self, rows: PCollection[Any]) -> Any:
+        """Returns a `WriteResult`. Beam would take that annotation for a type hint, and warn."""
         self._policy.check_input(bounded=rows.is_bounded)
         if self._policy.only_new_files and not self._chooses_files:
             raise UsageError(
@@ -103,13 +104,6 @@ class StagedWrite(beam.PTransform[PCollection[Any], Any]):
                 _unwindowed(step.tallies, f"Tallies {number}"),
             ]
         if not rows.is_bounded:
-            # The shuffle lets the bundle end first, so that its rejects are saved even if the limit then fails the job.
-            (
-                written.receipts
-                | "Past the limit" >> beam.Filter(_is_past_limit)
-                | beam.Reshuffle()
-                | "Stop" >> beam.Map(_stop, load)
-            )
             return WriteResult(
                 written[TALLIES] | "Summarize" >> beam.FlatMap(_summarize, load), load, self.rejects.output
             )
@@ -145,14 +139,6 @@ def _summarize(tally: Any, load: Load) -> Iterator[Any]:
     if tally.received:
         counts = {"read": tally.received, "written": tally.passed, "rejected": tally.rejected, "skipped": tally.skipped}
         yield {**blank_summary(load.destination.table), **counts, "notes": sorted(tally.notes)}
-
-
-def _is_past_limit(committed: Any) -> bool:
-    return bool(committed.past_limit)
-
-
-def _stop(_: Any, load: Load) -> None:
-    raise LoadError(f"The rejects passed the limit of {load.limit.text}. They are in {load.reject_file.path}.*.part")
 
 
 def _unwindowed(elements: PCollection[Any], label: str) -> Any:

@@ -46,7 +46,7 @@ class Write(beam.DoFn):
 
     def finish_bundle(self) -> Iterator[Any]:
         if self._writer:
-            for reject in [*self._writer.write(self._writer.batcher.flush()), *self._writer.wait()]:
+            for reject in [*self._writer.write(self._writer.batcher.flush()), *self._writer.finish()]:
                 yield TaggedOutput(REJECTS, GlobalWindows.windowed_value(reject))
             yield from map(GlobalWindows.windowed_value, self._writer.receipts)
             yield TaggedOutput(TALLIES, GlobalWindows.windowed_value(self._writer.tally))
@@ -61,6 +61,8 @@ class _Writer:
     """Converts the next batch while a second thread sends the last."""
 
     def __init__(self, load: Load, bounded: bool) -> None:
+        self._load = load
+        self._bounded = bounded
         self._session: Session = load.open()
         target, policy = self._session.describe(), load.run.policy
         self._conformer = Conformer(target, policy, load.spelling)
@@ -82,6 +84,7 @@ class _Writer:
         self.batcher = Batcher(self._conformer.absence_matters)
         self.tally = Tally("write", is_sink=True)
         self.receipts: list[Receipt | Committed] = []
+        self._unsaved: list[Reject] = []
         self._numbers = RowNumbers()
         self._sending: Future[Receipt | Committed] | None = None
 
@@ -93,11 +96,21 @@ class _Writer:
                 monitor.check()
                 piece, rejects = self._conformer.conform(batch.slice(start, step))
                 self.tally.rejected += len(rejects)
-                rejects += self.wait()
+                rejects += self._wait()
                 self._sending = self._sender.submit(self._send, piece)
+                self._unsaved += [] if self._bounded else rejects
                 yield from rejects
 
-    def wait(self) -> list[Reject]:
+    def finish(self) -> list[Reject]:
+        refused = self._wait()
+        if not self._bounded and self._limit and self._limit.passed:
+            # No publish will come to report it. The bundle must fail, or its rows would count as done.
+            shards = self._load.reject_file.write_shard(self._unsaved + refused)
+            places = "".join(f" The last are in {shard.path}" for shard in shards)
+            raise LoadError(f"The rejects passed the limit of {self._load.limit.text}.{places}")
+        return refused
+
+    def _wait(self) -> list[Reject]:
         """Account for the piece in flight. Returns its rows that the server refused."""
         sending, self._sending = self._sending, None
         sent = sending.result() if sending else None
@@ -106,7 +119,7 @@ class _Writer:
             self.receipts.append(sent)
             self.tally.passed += sent.rows
         elif sent:
-            self.receipts.append(replace(sent, refused=[], past_limit=bool(self._limit and self._limit.passed)))
+            self.receipts.append(replace(sent, refused=[]))
             self.tally.passed += sent.written + sent.held_back
             self.tally.skipped += sent.skipped
             self.tally.rejected += len(sent.refused)
