@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import random
 import socket
 import statistics
 import subprocess
@@ -18,6 +19,7 @@ from benchmarks.orders import COLUMNS, write_orders
 from connectors.postgres.local import LocalServer, find_programs
 
 CREATE = f"CREATE TABLE orders ({', '.join(f'{name} {kind}' for name, kind in COLUMNS.items())})"
+_TABLES = ["append", "small", "upsert", "upsert-shuffled", "tenfold"]
 _RESET = "DROP TABLE IF EXISTS orders; DROP SCHEMA IF EXISTS dlt CASCADE"
 
 
@@ -85,11 +87,12 @@ def psql(url: str, *statements: str) -> list[str]:
     return [str(find_programs() / "psql"), "-X", "-vON_ERROR_STOP=1", url, *(f"-c{each}" for each in statements)]
 
 
-def measure(cases: Sequence[Case], url: str, repeats: int) -> None:
-    """Cases take turns, so that a slow spell of the machine hits them alike."""
+def compare(cases: Sequence[Case], url: str, repeats: int, *, baselines: int = 1) -> None:
+    """Cases take turns, so that a slow spell of the machine hits them alike. The first ones are the baselines."""
     for _ in range(repeats):
         for case in cases:
             case.run(url)
+    print_table(cases, cases[:baselines])
 
 
 def print_table(cases: Sequence[Case], baselines: Sequence[Case]) -> None:
@@ -102,10 +105,35 @@ def print_table(cases: Sequence[Case], baselines: Sequence[Case]) -> None:
     print(flush=True)
 
 
-def upsert_cases(orders: Path, url: str, rows: int) -> list[Case]:
+def append_cases(orders: Path, url: str, rows: int) -> list[Case]:
+    peer = [sys.executable, "-m", "benchmarks.peers"]
+    return [
+        Case("`psql \\copy`", psql(url, f"\\copy orders FROM '{orders}' CSV HEADER"), rows, CREATE),
+        Case("dlt", [*peer, "dlt", str(orders), url], rows, table="dlt.orders"),
+        Case("pyarrow + ADBC script", [*peer, "adbc", str(orders), url], rows, CREATE),
+        Case("Beamload, new table", beamload(orders, url), rows),
+        Case("Beamload, existing table", beamload(orders, url), rows, CREATE),
+        Case("Beamload, existing table, `--commit=chunk`", beamload(orders, url, "--commit=chunk"), rows, CREATE),
+    ]
+
+
+def small_cases(orders: Path, url: str) -> list[Case]:
+    small = orders.with_name("small.csv")
+    write_orders(small, 1000)
+    return [
+        Case("`import apache_beam`", [sys.executable, "-c", "import apache_beam"], None),
+        Case("Beamload, 1,000 rows", beamload(small, url), 1000),
+    ]
+
+
+def upsert_cases(orders: Path, url: str, rows: int, *, shuffled: bool) -> list[Case]:
     """A fifth as many rows go into the full table, which has half of their keys."""
     changes = orders.with_name("changes.csv")
     write_orders(changes, rows // 5, id_step=10)
+    if shuffled:
+        header, *lines = changes.read_bytes().splitlines(keepends=True)
+        random.Random(0).shuffle(lines)
+        changes.write_bytes(b"".join([header, *lines]))
     copy = f"COPY orders FROM '{orders}' CSV HEADER FREEZE"
     fill = f"{CREATE}; {copy}; ALTER TABLE orders ADD PRIMARY KEY (order_id); ANALYZE orders"
     updates = ", ".join(f"{name} = excluded.{name}" for name in list(COLUMNS)[1:])
@@ -123,42 +151,25 @@ def upsert_cases(orders: Path, url: str, rows: int) -> list[Case]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tables", nargs="*", metavar="TABLE", help=f"any of {', '.join(_TABLES)} (default: all)")
     parser.add_argument("--rows", type=int, default=5_000_000)
-    parser.add_argument("--repeats", type=int, default=5)
-    parser.add_argument("--tenfold", action="store_true", help="also load ten times the rows, once")
+    parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
-    rows = options.rows
+    rows, repeats, wanted = options.rows, options.repeats, options.tables or _TABLES
     with workbench() as (folder, url):
-        orders, small = folder / "orders.csv", folder / "small.csv"
+        orders = folder / "orders.csv"
         write_orders(orders, rows)
-        write_orders(small, 1000)
-        peer = [sys.executable, "-m", "benchmarks.peers"]
-        large = [
-            Case("`psql \\copy`", psql(url, f"\\copy orders FROM '{orders}' CSV HEADER"), rows, CREATE),
-            Case("dlt", [*peer, "dlt", str(orders), url], rows, table="dlt.orders"),
-            Case("pyarrow + ADBC script", [*peer, "adbc", str(orders), url], rows, CREATE),
-            Case("Beamload, new table", beamload(orders, url), rows),
-            Case("Beamload, existing table", beamload(orders, url), rows, CREATE),
-            Case("Beamload, existing table, `--commit=chunk`", beamload(orders, url, "--commit=chunk"), rows, CREATE),
-        ]
-        measure(large, url, options.repeats)
-        print_table(large, large[:2])
-        starts = [
-            Case("`import apache_beam`", [sys.executable, "-c", "import apache_beam"], None),
-            Case("Beamload, 1,000 rows", beamload(small, url), 1000),
-        ]
-        measure(starts, url, 2 * options.repeats)
-        print_table(starts, starts[:1])
-        upserts = upsert_cases(orders, url, rows)
-        measure(upserts, url, options.repeats)
-        print_table(upserts, upserts[:1])
-        if options.tenfold:
+        if "append" in wanted:
+            compare(append_cases(orders, url, rows), url, repeats, baselines=2)
+        if "small" in wanted:
+            compare(small_cases(orders, url), url, 2 * repeats)
+        if "upsert" in wanted:
+            compare(upsert_cases(orders, url, rows, shuffled=False), url, repeats)
+        if "upsert-shuffled" in wanted:
+            compare(upsert_cases(orders, url, rows, shuffled=True), url, repeats)
+        if "tenfold" in wanted:
             write_orders(orders, 10 * rows)
-            tenfold = [
-                Case(f"{case.name}, ten times the rows", case.command, 10 * rows, case.setup) for case in large[3:5]
-            ]
-            measure(tenfold, url, 1)
-            print_table(tenfold, [])
+            compare(append_cases(orders, url, 10 * rows)[3:5], url, 1, baselines=0)
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ import os
 import signal
 import sys
 import time
+from contextlib import suppress
 from typing import NoReturn
 
 from pipelines.options import parse_options
@@ -31,7 +32,7 @@ def run_command(module: str) -> NoReturn:
         print("Stopped.", file=sys.stderr)
         status = 1
     atexit._run_exitfuncs()  # Beam stops its job server there.
-    sys.stdout.flush()
-    sys.stderr.flush()
+    with suppress(OSError):  # A reader that has gone, such as `head`, changes nothing about the load.
+        sys.stdout.flush()
     # The job has cleaned up. A stopped worker may still be waiting for the network, and must not hold up the exit.
     os._exit(status)

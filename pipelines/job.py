@@ -7,8 +7,8 @@ import sys
 import tempfile
 import time
 import traceback
-from collections.abc import Sequence
-from contextlib import closing, nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, nullcontext
 from enum import IntEnum
 from pathlib import Path
 from typing import Any
@@ -50,20 +50,27 @@ def run_job(options: Options, beam_flags: Sequence[str], started: float) -> Stat
         summary, status = job.settle(error)
     # The outcome is settled. Nothing from here on may change the exit status, or a caller would load twice.
     _ignore_interrupts()
-    try:
-        seconds = time.monotonic() - started
+    seconds = time.monotonic() - started
+    with _only_warning():
+        if job.report:
+            write_report(job.report, summary, seconds)
+    with _only_warning():
         print(*summary_lines(summary, seconds), sep="\n", file=sys.stderr if status else sys.stdout)
         if status is Status.NOTHING_LOADED:
             print("Nothing was loaded.", file=sys.stderr)
         elif status is Status.PARTLY_OR_UNKNOWN and options.commit == "chunk":
             print("The chunks that were committed stay. Run the load again to resume it.", file=sys.stderr)
-        if job.report:
-            write_report(job.report, summary, seconds)
-        if status is Status.LOADED and job.output.local:
+        elif status is Status.LOADED and job.output.local:
             print(*local_lines(job.output.local, job.output.table), sep="\n")
+    return status
+
+
+@contextmanager
+def _only_warning() -> Iterator[None]:
+    try:
+        yield
     except Exception as error:
         print(f"Warning: {error}", file=sys.stderr)
-    return status
 
 
 class _Job:

@@ -17,7 +17,7 @@ _LINE_SECONDS = 5
 @contextmanager
 def show_progress(total_bytes: int) -> Iterator[None]:
     done = threading.Event()
-    thread = threading.Thread(target=_draw_bar if sys.stderr.isatty() else _print_lines, args=(total_bytes, done))
+    thread = threading.Thread(target=_draw_bar if sys.stderr.isatty() else _print_lines, args=(total_bytes or 1, done))
     thread.start()
     try:
         yield

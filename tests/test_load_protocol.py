@@ -176,6 +176,21 @@ def test_retry_that_races_the_first_commit_publishes_once(db):
     assert db.value("SELECT count(*) FROM t") == 3
 
 
+def test_late_attempt_is_seen_under_a_stricter_default_isolation_level(db):
+    db.run(f"ALTER DATABASE {db.name} SET default_transaction_isolation = 'repeatable read'")
+    job = ByHand(db.url, numbered_csv(3))
+    receipts = job.stage()
+    with ThreadPoolExecutor() as pool:
+        with db.connection.transaction():
+            staging.lock_name(db.connection, "public.t")
+            publishing = pool.submit(job.publish, receipts)
+            while not db.rows("SELECT 1 FROM pg_locks WHERE locktype = 'advisory' AND NOT granted"):
+                assert not publishing.done()
+            job.stage()
+        assert publishing.result()["written"] == 3
+    assert_each_row_once(db, 3)
+
+
 def test_writer_frozen_inside_copy_does_not_block_publish(db):
     job = ByHand(db.url, numbered_csv(3))
     receipts = job.stage()

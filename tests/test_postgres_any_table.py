@@ -159,6 +159,9 @@ def test_sequence_moves_past_loaded_values_and_never_back(db, commit, definition
     for content, expected in [("id\n1\n", 2), ("id\n50\n", 51), ("id\n7\n", 52)]:
         load_csv(db, content, commit=commit)
         assert db.value("SELECT nextval('t_id_seq')") == expected
+    db.run("ALTER SEQUENCE t_id_seq RESTART WITH 1000")
+    load_csv(db, commit=commit)
+    assert db.value("SELECT nextval('t_id_seq')") == 1000
 
 
 def test_sequence_that_the_role_may_not_move_is_named(db):

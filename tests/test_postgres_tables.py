@@ -224,8 +224,8 @@ def spell(value, quote):
     return '"' + text.replace('"', '""') + '"' if value is not None and (quote or needs_quotes) else text
 
 
-@pytest.mark.parametrize("route", ["new table", "staged", "head start"])
-@settings(max_examples=25, phases=[Phase.generate])
+@pytest.mark.parametrize("route", ["new table", "staged", "head start", "chunks by INSERT"])
+@settings(max_examples=20, phases=[Phase.generate])
 @given(
     table=tables(), chunk_bytes=st.integers(1, 400), line_end=st.sampled_from(["\n", "\r\n", "\r"]), seed=st.integers()
 )
@@ -237,9 +237,12 @@ def test_random_tables_cut_at_random_come_back_exactly(db, monkeypatch, route, t
         db.run(f"CREATE TABLE t (id int, {', '.join(map('{} {}'.format, names, kinds))})")
     if route == "head start":
         monkeypatch.setattr(head_start, "SMALLEST_PIECE_BYTES", 0)
+    commit = "chunk" if route == "chunks by INSERT" else "atomic"
+    if commit == "chunk":
+        db.run("ALTER TABLE t ENABLE ROW LEVEL SECURITY")
     expected = [(n, *row) for n, row in enumerate(rows)]
     lines = [",".join(spell(value, chance.random() < 0.2) for value in row) for row in [("id", *names), *expected]]
-    load_csv(db, line_end.join(lines) + chance.choice([line_end, ""]), read={"chunk_bytes": chunk_bytes})
+    load_csv(db, line_end.join(lines) + chance.choice([line_end, ""]), read={"chunk_bytes": chunk_bytes}, commit=commit)
     # A new table holds floats as the decimals that the file spelled.
     columns = [f"{name}::text::float8" if kind == "float8" else name for name, kind in zip(names, kinds, strict=True)]
     found = db.rows(f"SELECT id, {', '.join(columns)} FROM t ORDER BY id")

@@ -117,6 +117,7 @@ def test_chunks_of_own_rows_say_that_they_may_repeat(db):
 
 @pytest.mark.usefixtures("table")
 def test_load_id_is_bound_only_by_a_published_load(db, commit):
+    write("in_empty.csv", "")
     with pytest.raises(LoadError, match="rejected"):
         load_csv(db, "id\nx\n", load_id="monday", commit=commit)
     assert counts(load_csv(db, "id\n1\n", load_id="monday", commit=commit)[0]) == (1, 1, 0, 0)

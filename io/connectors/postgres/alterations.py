@@ -16,8 +16,8 @@ _CASCADES = """
     AND NOT conrelid = ANY(ARRAY[%(table)s::regclass] || {tree})
 """.format(tree="ARRAY(SELECT relid FROM pg_partition_tree(%(table)s))")
 _SEQUENCES = """
-    SELECT attname::text, seqrelid::regclass::text, seqstart, seqmax,
-        has_sequence_privilege(seqrelid, 'UPDATE') AND has_sequence_privilege(seqrelid, 'SELECT, USAGE')
+    SELECT attname::text, seqrelid::regclass::text, seqmax,
+        has_sequence_privilege(seqrelid, 'UPDATE') AND has_sequence_privilege(seqrelid, 'SELECT')
         AND has_column_privilege(attrelid, attnum, 'SELECT')
     FROM pg_attribute, pg_sequence
     WHERE attrelid = %(table)s::regclass AND attname = ANY(%(names)s) AND seqincrement > 0
@@ -28,8 +28,8 @@ _SEQUENCES = """
     )
 """
 _ADVANCE = """
-    SELECT setval({name}, least(highest, {most})) FROM ({highest}) loaded (highest)
-    WHERE highest >= coalesce(pg_sequence_last_value({name}) + 1, {start})
+    SELECT setval({name}, least(highest, {most})) FROM ({highest}) loaded (highest), {sequence}
+    WHERE highest > last_value OR highest = last_value AND NOT is_called
 """
 
 
@@ -67,10 +67,10 @@ class Sequences:
     def __init__(self, connection: Connection, table: TableName, names: Iterable[str]) -> None:
         self._table = table
         found = connection.execute(_SEQUENCES, {"table": table.sql.as_string(), "names": list(names)}).fetchall()
-        self._movable = {name: (sequence, start, most) for name, sequence, start, most, allowed in found if allowed}
+        self._movable = {name: (sequence, most) for name, sequence, most, allowed in found if allowed}
         self.notes = [
             f"This role may not move the sequence {sequence} past the loaded values of {name}. Have its owner do so."
-            for name, sequence, _, _, allowed in found
+            for name, sequence, _, allowed in found
             if not allowed
         ]
 
@@ -80,14 +80,16 @@ class Sequences:
 
     def advance(self, connection: Connection, highest: Mapping[str, int | None] | None = None) -> None:
         """Move each past its column's highest value, by default the table's. No rollback undoes that."""
-        for name, (sequence, start, most) in self._movable.items():
+        for name, (sequence, most) in self._movable.items():
             query = (
                 sql.SQL("SELECT max({}) FROM {}").format(sql.Identifier(name), self._table.sql)
                 if highest is None
                 else sql.SQL("SELECT {}::bigint").format(highest[name])
             )
             lock_name(connection, f"sequence {sequence}")
-            connection.execute(sql.SQL(_ADVANCE).format(name=sequence, most=most, start=start, highest=query))
+            connection.execute(
+                sql.SQL(_ADVANCE).format(name=sequence, most=most, sequence=sql.SQL(sequence), highest=query)
+            )
 
 
 def _definition(column: Column) -> sql.Composed:

@@ -16,7 +16,6 @@ from connectors.postgres.copy import Copy
 from connectors.postgres.encode import text_values
 from connectors.postgres.insertion import POSITION, Insertion, Sieve, converted, is_about_a_row
 from connectors.postgres.ledger import ChunkRecord, Chunks, Loads
-from connectors.postgres.publish import skipped_note
 from connectors.postgres.staging import column, lock_name
 from connectors.staged.chunk_commits import Committed, RunningLimit
 from connectors.staged.destination import Run
@@ -82,8 +81,10 @@ class ChunkCommitter:
         notes = self._advance_sequences(connection, fresh, list(refused))
         # An earlier chunk may straddle two pieces. Its skipped rows count with the one that has its first line.
         skipped += sum(each.skipped for each in earlier if each.lines[0] in piece.lines.to_numpy())
-        notes += [skipped_note(self._run.policy)] * bool(skipped)
-        notes += [_RESUMED] * any(each.run_id != self._run.id for each in earlier)
+        if skipped:
+            notes.append(self._run.policy.why_skipped)
+        if any(each.run_id != self._run.id for each in earlier):
+            notes.append(_RESUMED)
         if not file and not self._run.policy.keyed:
             notes.append(_NO_LINES if self._has_ledger else _NO_LEDGER)
         return Committed(piece.rows - skipped - len(refused), skipped, refused=rejects, notes=frozenset(notes))
@@ -148,10 +149,8 @@ class ChunkCommitter:
     def _advance_sequences(self, connection: Connection, piece: Piece, refused: list[int]) -> list[str]:
         if piece.shape.digest not in self._sequences:
             self._sequences[piece.shape.digest] = Sequences(connection, self._table, piece.shape.keys)
-        sequences, columns = (
-            self._sequences[piece.shape.digest],
-            dict(zip(piece.shape.keys, piece.columns, strict=True)),
-        )
+        sequences = self._sequences[piece.shape.digest]
+        columns = dict(zip(piece.shape.keys, piece.columns, strict=True))
         taken = np.delete(np.arange(piece.rows), refused)
         sequences.advance(connection, {name: pc.max(columns[name].take(taken)).as_py() for name in sequences.columns})
         return list(sequences.notes)

@@ -29,8 +29,9 @@ _LEASE = "Beamload staging. Any load may drop it after the Unix time "
 _RENEWAL_SECONDS = 600
 _MOST_RANGES_COMPARED = 4  # Beyond that, a binary search is faster.
 _SPELLINGS_COLUMNS = sql.SQL("first_row bigint, key text, spellings text")
-_FIND_STAGING = r"""
-    SELECT relname, substring(obj_description(pg_class.oid, 'pg_class') FROM '\d+$')::bigint < extract(epoch FROM now())
+_FIND_STAGING = """
+    SELECT relname,
+        substring(obj_description(pg_class.oid, 'pg_class') FROM '[0-9]+$')::bigint < extract(epoch FROM now())
     FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
     WHERE nspname = %s AND relkind = 'r' AND relname ~ %s AND pg_has_role(relowner, 'USAGE')
 """

@@ -28,6 +28,7 @@ class History:
 
 def files_to_read(files: Sequence[InputFile], history: History, policy: Policy) -> list[InputFile]:
     """Leave out what is loaded already. The rest get digests, so that a later run knows them under a new date."""
+    files = [file for file in files if file.size]  # An empty one is never recorded, and may be filled later.
     known = history.files if policy.only_new_files else {}
     if history.record and not policy.only_new_files:
         known = {version.path: version for version in history.record.files}

@@ -38,6 +38,11 @@ class Policy:
     def keyed(self) -> bool:
         return self.mode in ("upsert", "skip_existing")
 
+    @property
+    def why_skipped(self) -> str:
+        by_key = {"upsert": "a later row had their key, or ", "skip_existing": "their key was there already, or "}
+        return f"Rows were skipped because {by_key.get(self.mode, '')}a trigger dropped them."
+
     def check_input(self, *, bounded: bool) -> None:
         if bounded and self.commit == "chunk" and self.mode == "upsert":
             raise UsageError("--mode=upsert needs the whole input to find each key's last row, so not --commit=chunk.")
