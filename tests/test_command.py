@@ -146,7 +146,13 @@ def test_interrupt_changes_nothing_and_leaves_nothing(db, existing, interrupt):
     if existing:
         db.run("CREATE TABLE t (id bigint, note text)")
     write("t.csv", numbered_csv(1_500_000))
-    job = subprocess.Popen(command("--input=t.csv", f"--output={db.url}"), stderr=subprocess.PIPE, text=True)
+    job = subprocess.Popen(
+        command("--input=t.csv", f"--output={db.url}"),
+        stderr=subprocess.PIPE,
+        text=True,
+        # A shell starts its background jobs with SIGINT ignored, and the tests may be one.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
     wait_for(db, "SELECT count(*) FROM pg_stat_activity WHERE query LIKE 'COPY%' AND datname = current_database()")
     job.send_signal(interrupt)
     assert (job.communicate(timeout=20)[1], job.returncode) == ("Error: Stopped.\nNothing was loaded.\n", 1)
