@@ -69,6 +69,16 @@ def test_passing_the_limit_keeps_the_chunks_and_a_rerun_resumes(db):
     assert ids(db) == [n for n in range(200) if n != 150]
 
 
+@pytest.mark.usefixtures("table")
+@pytest.mark.parametrize("style", ["atomic", "chunk"])
+def test_emptying_the_table_starts_an_unfinished_load_over(db, style):
+    load_csv(db, numbered_csv(100) + "x,y\n", raise_on_refusal=False, workers=1, **CHUNKS)
+    assert ids(db)
+    db.run("TRUNCATE t")
+    load_csv(db, limit=1, commit=style)
+    assert ids(db) == list(range(100))
+
+
 def test_rerun_with_better_options_loads_the_rows_that_were_rejected(db):
     db.run("CREATE TABLE t (id int, day date)")
     write("in.csv", "id,day\n1,2024-01-02\n2,3/4/2024\n3,2024-01-02\n" + "4,5/6/2024\n" * 5)

@@ -40,6 +40,8 @@ class ChunkCommitter:
         self._run = run
         self._loads, self._chunks = Loads(home, table), Chunks(home, table)
         self._has_ledger = self._loads.ensure(connection) and self._chunks.ensure(connection)
+        if self._has_ledger:
+            self._chunks.forget_if_emptied(connection, run)
         self._sequences: dict[str, Sequences] = {}
 
     def commit(self, connection: Connection, piece: Piece, limit: RunningLimit) -> Committed:

@@ -159,10 +159,18 @@ class Chunks(_Book):
         statement += " VALUES ({target}, {0})"
         connection.execute(self._query(statement, sql.SQL(", ").join(map(sql.Literal, values))))
 
+    def forget_if_emptied(self, connection: Connection, run: Run) -> None:
+        """Whoever empties the table after a failed load means to start over. Resuming would leave rows out."""
+        query = "SELECT has_table_privilege({target}, 'SELECT') AND NOT row_security_active({target})"
+        if value(connection, self._query(query)):
+            statement = "DELETE FROM {table} WHERE target = {target} AND run_id <> {0} AND NOT EXISTS (SELECT FROM {1})"
+            connection.execute(self._query(statement, run.id, self._target.sql))
+
     def close(self, connection: Connection, run: Run, files: Collection[FileVersion]) -> None:
         """Forget the chunks that this load completes or replaces. An atomic append would load their rows again."""
         if not self.exists(connection):
             return
+        self.forget_if_emptied(connection, run)
         mine = "target = {target} AND ({0} OR run_id = {1} OR path = ANY({2}::text[]))"
         statement = self._query(
             "DELETE FROM {table} WHERE " + mine + " RETURNING path",
