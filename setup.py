@@ -5,6 +5,8 @@ from pathlib import Path
 from setuptools import find_packages, setup
 
 ROOT = Path(__file__).parent
+SYSTEMS: dict[str, list[str]] = {}
+ALL = sorted({package for packages in SYSTEMS.values() for package in packages})
 
 setup(
     name="beamload",
@@ -19,7 +21,10 @@ setup(
     package_data={"": ["py.typed"], "pipelines": ["example_orders.csv"]},
     install_requires=(ROOT / "requirements.txt").read_text(encoding="utf-8").splitlines(),
     extras_require={
+        **SYSTEMS,
+        "all": ALL,
         "dev": [
+            *ALL,
             "build",
             "hypothesis",
             "mypy",

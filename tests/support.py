@@ -1,6 +1,8 @@
 """What the tests share: a server, a pipeline that stays offline, and ways to run a load."""
 
 import json
+import re
+import shlex
 import socket
 import subprocess
 import sys
@@ -134,16 +136,37 @@ def counts(summary):
     return tuple(summary[count] for count in ("read", "written", "rejected", "skipped"))
 
 
-def command(*arguments):
-    return [sys.executable, "-m", "pipelines.csv_to_pg", "--runner=DirectRunner", *arguments]
+def command(*arguments, module="csv_to_pg"):
+    return [sys.executable, "-m", f"pipelines.{module}", *arguments]
 
 
-def run_command(*arguments, quiet=True, **options):
-    done = subprocess.run(command(*arguments), capture_output=True, text=True, timeout=200, **options)
+def run_command(*arguments, module="csv_to_pg", quiet=True, **options):
+    done = subprocess.run(command(*arguments, module=module), capture_output=True, text=True, timeout=200, **options)
     done.output = done.stdout + done.stderr
     assert "Traceback" not in done.output, done.output
     assert not quiet or "WARNING" not in done.output, done.output
     return done
+
+
+def examples(page, language="python|sh"):
+    return re.findall(rf"```({language})\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+def run_example(language, code, addresses=None):
+    """Run a block of the docs, with the test's addresses for the made-up ones. Of a shell block, only our commands."""
+    for made_up, real in (addresses or {}).items():
+        code = code.replace(made_up, real)
+    if language == "python":
+        subprocess.run([sys.executable, write("example.py", code)], check=True)
+        return
+    for module, line in re.findall(r"python -m pipelines\.(\w+)(.*)", code.replace("\\\n", "")):
+        done = run_command(*shlex.split(line, comments=True), module=module)
+        assert done.returncode == 0, done.output
+
+
+def run_page(name, addresses):
+    for language, code in examples(ROOT / "docs" / name):
+        run_example(language, code, addresses)
 
 
 def numbered_csv(rows, start=0):

@@ -3,7 +3,6 @@
 import ast
 import os
 import re
-import shlex
 import shutil
 import subprocess
 import sys
@@ -12,16 +11,15 @@ from pathlib import Path
 
 import pytest
 
-from support import ROOT, run_command
+from support import ROOT, examples, run_command, run_example
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+OWN_SERVERS: set[str] = set()  # Pages that need more than PostgreSQL. Their system's tests run them.
 
 
 def blocks(language):
-    found = [
-        (page, code) for page in PAGES for code in re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
-    ]
-    return [pytest.param(code, id=page.name) for page, code in found]
+    pages = [page for page in PAGES if page.name not in OWN_SERVERS]
+    return [pytest.param(code, id=page.name) for page in pages for _, code in examples(page, language)]
 
 
 @pytest.fixture
@@ -37,17 +35,14 @@ def example_files(db, monkeypatch):
     "code", [*blocks("python"), *(pytest.param(path.read_text(), id=path.name) for path in ROOT.glob("examples/*.py"))]
 )
 def test_python_example_runs(db, code):
-    Path("example.py").write_text(code)
-    subprocess.run([sys.executable, "example.py"], check=True)
+    run_example("python", code)
     assert not any(table.startswith("_beamload") for table in db.tables())
 
 
 @pytest.mark.usefixtures("example_files")
-@pytest.mark.parametrize("code", [each for each in blocks("sh") if "-m pipelines.csv_to_pg" in each.values[0]])
+@pytest.mark.parametrize("code", [each for each in blocks("sh") if "-m pipelines." in each.values[0]])
 def test_command_example_runs(db, code):
-    for line in re.findall(r"python -m pipelines\.csv_to_pg (.*)", code.replace("\\\n", "")):
-        done = run_command(*shlex.split(line.replace("postgresql://me@db/shop", db.url), comments=True))
-        assert done.returncode == 0, done.output
+    run_example("sh", code, {"postgresql://me@db/shop": db.url})
 
 
 def test_links_between_pages_lead_somewhere():

@@ -1,11 +1,31 @@
-"""Sources and sinks for outside systems."""
+"""Sources and sinks for outside systems. Each is imported on first use, so a job starts without the others' drivers."""
 
-from connectors.csv import CsvRead
-from connectors.postgres import PostgresWrite
-from connectors.staged import Summary, WriteResult
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
+if TYPE_CHECKING:
+    from connectors.csv import CsvRead as CsvRead
+    from connectors.postgres import PostgresWrite as PostgresWrite
+    from connectors.staged import Summary as Summary
+    from connectors.staged import WriteResult as WriteResult
+
+_MODULES = {
+    "CsvRead": "csv",
+    "PostgresWrite": "postgres",
+    "Summary": "staged",
+    "WriteResult": "staged",
+}
 # The spelling that Beam's own connectors use.
-ReadFromCsv = CsvRead
-WriteToPostgres = PostgresWrite
+_ALIASES = {f"ReadFrom{name.removesuffix('Read')}": name for name in _MODULES if name.endswith("Read")}
+_ALIASES |= {f"WriteTo{name.removesuffix('Write')}": name for name in _MODULES if name.endswith("Write")}
 
-__all__ = ["CsvRead", "PostgresWrite", "ReadFromCsv", "Summary", "WriteResult", "WriteToPostgres"]
+
+def __getattr__(name: str) -> Any:
+    name = _ALIASES.get(name, name)
+    if name not in _MODULES:
+        raise AttributeError(f"module 'connectors' has no attribute {name!r}")
+    return getattr(import_module(f"connectors.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*_MODULES, *_ALIASES]
