@@ -5,7 +5,9 @@ from pathlib import Path
 from setuptools import find_packages, setup
 
 ROOT = Path(__file__).parent
-SYSTEMS: dict[str, list[str]] = {}
+SYSTEMS: dict[str, list[str]] = {
+    "kafka": ["confluent-kafka>=2.16"],
+}
 ALL = sorted({package for packages in SYSTEMS.values() for package in packages})
 
 setup(
