@@ -4,10 +4,11 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from psycopg import sql
 
-from connectors.postgres.catalog import TableName
+from connectors.postgres.catalog import INFERRED, TableName
 from connectors.postgres.connection import Connection
 from connectors.postgres.staging import lock_name
 from connectors.staged.shapes import Column
+from transforms.column_types import INTEGER
 from transforms.errors import LoadError
 
 _CASCADES = """
@@ -50,6 +51,23 @@ def add_columns(connection: Connection, table: TableName, columns: Collection[Co
     return [f"Added the column {each.name} {each.declared}." for each in columns]
 
 
+def mark_inferred(connection: Connection, table: TableName, columns: Iterable[Column]) -> None:
+    """A comment stays with its column through renames and dumps, and goes when the column does."""
+    for each in columns:
+        if each.inferred and each.type == INTEGER:
+            connection.execute(_comment(table, each, INFERRED))
+
+
+def widen_columns(connection: Connection, table: TableName, columns: Collection[Column]) -> list[str]:
+    """Returns notes for the summary."""
+    if columns:
+        changes = [sql.SQL("ALTER {} TYPE {}").format(sql.Identifier(c.name), sql.SQL(c.declared)) for c in columns]
+        connection.execute(sql.SQL("ALTER TABLE {} {}").format(table.sql, sql.SQL(", ").join(changes)))
+    for each in columns:
+        connection.execute(_comment(table, each, None))
+    return [f"Widened the column {each.name} to {each.declared}." for each in columns]
+
+
 def delete_all(connection: Connection, table: TableName) -> None:
     """Not TRUNCATE, which shows a reader with an older snapshot an empty table."""
     # Readers pass this lock. Without it, two replaces at once would leave both inputs.
@@ -90,6 +108,10 @@ class Sequences:
             connection.execute(
                 sql.SQL(_ADVANCE).format(name=sequence, most=most, sequence=sql.SQL(sequence), highest=query)
             )
+
+
+def _comment(table: TableName, column: Column, text: str | None) -> sql.Composed:
+    return sql.SQL("COMMENT ON COLUMN {}.{} IS {}").format(table.sql, sql.Identifier(column.name), text)
 
 
 def _definition(column: Column) -> sql.Composed:

@@ -12,6 +12,7 @@ from connectors.staged.shapes import Column
 from transforms.column_types import ColumnType
 from transforms.errors import LoadError, UsageError
 
+INFERRED = "Beamload inferred this type, and --new_columns=add may widen it."
 _LONGEST_NAME_BYTES = 63
 _NAME_PART = r'"(?:[^"\0]|"")+"|[^."\0][^.\0]*'
 # No quote, comment or semicolon can pass. The server then confirms that it is a type name and nothing more.
@@ -42,6 +43,7 @@ _GENERATED = """
     SELECT attname::text, attgenerated <> '', attidentity = 'a' FROM pg_attribute
     WHERE attrelid = %s AND NOT attisdropped AND (attgenerated <> '' OR attidentity = 'a')
 """
+_COMMENTED = "SELECT attname::text FROM pg_attribute WHERE attrelid = %s AND col_description(attrelid, attnum) = %s"
 # A trigger must not fire for rows that are then rolled back and sent again, and COPY would pass a rule by.
 _TAKES_COPY = """
     SELECT relkind IN ('r', 'p') AND NOT relhasrules AND NOT relrowsecurity AND has_table_privilege(oid, 'INSERT')
@@ -121,6 +123,8 @@ def table_columns(connection: Connection, oid: int) -> dict[str, Column]:
     columns = {column.name: column for column in _columns(connection, _TABLE_COLUMNS, [oid])}
     for name, computed, fixed in connection.execute(_GENERATED, [oid]):
         columns[name] = replace(columns[name], computed=computed, fixed=fixed)
+    for (name,) in connection.execute(_COMMENTED, [oid, INFERRED]):
+        columns[name] = replace(columns[name], inferred=True)
     return columns
 
 

@@ -2,20 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 
-from connectors.postgres.alterations import Sequences, add_columns, delete_all
+from connectors.postgres.alterations import Sequences, add_columns, delete_all, mark_inferred, widen_columns
 from connectors.postgres.catalog import TableName, column_of_type
 from connectors.postgres.connection import Connection
 from connectors.postgres.move import Move
 from connectors.postgres.new_table import create_table
 from connectors.postgres.staging import Staging
 from connectors.staged.destination import Publication
+from connectors.staged.fitting import fit_existing, fit_new
 from connectors.staged.policy import Policy
-from connectors.staged.receipts import Receipt, Staged, by_shape, key_columns, new_columns
+from connectors.staged.receipts import Receipt, Staged, by_shape, key_columns
 from connectors.staged.shapes import Column, Target
 from connectors.staged.summary import Summary
-from transforms.column_types import EMPTY, Kind, common_type
+from transforms.column_types import Kind
 from transforms.errors import LoadError, quoted
-from transforms.names import match_columns
 
 
 class Publisher:
@@ -36,11 +36,12 @@ class Publisher:
             self._staging.lock(self._connection, part)
         existing = self._target.columns
         if existing is not None:
-            columns, key = self._prepare_existing(parts, existing), list(self._target.key)
+            columns, key = self._prepare_existing(parts), list(self._target.key)
         elif parts or not self._policy.only_new_files:
-            columns = self._new_columns(parts)
+            columns = self._confirmed(fit_new(parts, self._target))
             key = key_columns(self._policy.key, columns)
             parts = create_table(self._connection, self._staging, self._table, parts, columns, key)
+            mark_inferred(self._connection, self._table, columns.values())
         else:
             return publication.settle([])
 
@@ -66,37 +67,18 @@ class Publisher:
             "notes": summary["notes"] + self._notes + sequences.notes,
         }
 
-    def _prepare_existing(self, parts: Sequence[Staged], existing: Mapping[str, Column]) -> dict[str, Column]:
-        """Writers saw the table earlier, or no table at all. What they staged must still fit it without loss."""
-        columns, added = {}, []
-        for part in parts:
-            for (key, staged), name in zip(part.shape.types, match_columns(part.shape.keys, existing), strict=True):
-                if name is None and self._policy.new_columns == "add":
-                    added.append((key, staged))
-                elif name is not None and (
-                    staged == EMPTY or common_type(staged, existing[name].type) == existing[name].type
-                ):
-                    columns[key] = existing[name]
-                else:
-                    raise LoadError(
-                        f"{self._target.name} was created or changed during the load, at {quoted(key)}. Run it again."
-                    )
+    def _prepare_existing(self, parts: Sequence[Staged]) -> dict[str, Column]:
+        fit = fit_existing(parts, self._target, self._policy)
         if self._policy.mode == "upsert":
-            kept = [each.name for each in columns.values() if each.fixed and each.name not in self._target.key]
+            kept = [each.name for each in fit.filled.values() if each.fixed and each.name not in self._target.key]
             self._notes += [f"Rows that existed kept their {quoted(name)}, which is generated always." for name in kept]
         if self._policy.mode == "replace":
             delete_all(self._connection, self._table)
-        new = self._confirmed(new_columns(added, self._target))
+        new = self._confirmed(fit.added)
+        self._notes += widen_columns(self._connection, self._table, [fit.filled[key] for key in fit.widened])
         self._notes += add_columns(self._connection, self._table, new.values())
-        return columns | new
-
-    def _new_columns(self, parts: Sequence[Staged]) -> dict[str, Column]:
-        if not all(part.shape.for_new_table for part in parts):
-            raise LoadError(f"{self._target.name} was dropped during the load. Run it again.")
-        columns = new_columns((each for part in parts for each in part.shape.types), self._target)
-        if not columns:
-            raise LoadError(f"{self._target.name} does not exist, and the input has no columns to create it from.")
-        return self._confirmed(columns)
+        mark_inferred(self._connection, self._table, new.values())
+        return fit.filled | new
 
     def _confirmed(self, columns: Mapping[str, Column]) -> dict[str, Column]:
         """A type that a batch stated is only text until the server has read it."""

@@ -7,9 +7,10 @@ from connectors.postgres.catalog import Located, TableName, column_of_type, loca
 from connectors.postgres.connection import Connection
 from connectors.postgres.ledger import Loads
 from connectors.postgres.literals import check_other
+from connectors.staged.fitting import matching_key
 from connectors.staged.policy import Policy
-from connectors.staged.shapes import Column, Target
-from transforms.errors import LoadError, quoted
+from connectors.staged.shapes import Target
+from transforms.errors import LoadError
 from transforms.names import match_columns
 
 
@@ -35,7 +36,9 @@ def describe(connection: Connection, located: Located, types: Mapping[str, str],
         stated = {each: column_of_type(connection, each, types[each]) for each in new}
     if policy.keyed and columns is None and not policy.key:
         raise LoadError(f"{name} does not exist, so --mode={policy.mode} needs --key to create it with.")
-    key = _key(connection, located, columns, policy) if policy.keyed and columns is not None else ()
+    key: tuple[str, ...] = ()
+    if policy.keyed and columns is not None:
+        key = matching_key(name, columns, policy, *unique_keys(connection, located.name))
     return Target(name, columns, key, stated, zone, check_other)
 
 
@@ -54,21 +57,3 @@ def check_privileges(connection: Connection, place: Place, target: Target, polic
         )
     if (policy.load_id or policy.only_new_files) and not Loads(place.home, place.table).exists(connection):
         raise LoadError("--load_id and --only_new_files need a record of loads. Give it a place with --staging_schema.")
-
-
-def _key(connection: Connection, located: Located, columns: Mapping[str, Column], policy: Policy) -> tuple[str, ...]:
-    primary, unique = unique_keys(connection, located.name)
-    if not policy.key:
-        if not primary:
-            raise LoadError(f"{located.name} has no primary key. Name the columns to match rows by with --key.")
-        return tuple(primary)
-    key = []
-    for name, match in zip(policy.key, match_columns(policy.key, columns), strict=True):
-        if match is None:
-            raise LoadError(f"--key names {quoted(name)}, but the columns of {located.name} are: {', '.join(columns)}.")
-        key.append(match)
-    if not any(set(each) <= set(key) for each in unique):
-        raise LoadError(
-            f"No unique index of {located.name} makes ({', '.join(key)}) a key. Create one, or name another --key."
-        )
-    return tuple(key)

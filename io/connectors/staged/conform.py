@@ -13,7 +13,7 @@ from connectors.staged.shapes import Piece, Shape, Target
 from transforms.arrow_values import standardize
 from transforms.batch import is_undecided, lines_of, origin_of, stated_type, without_lines
 from transforms.cast import Cast, Spelling, cast
-from transforms.column_types import EMPTY, TEXT, ColumnType, Kind, common_type
+from transforms.column_types import DECIMAL, EMPTY, INTEGER, TEXT, ColumnType, Kind, common_type
 from transforms.infer import infer
 from transforms.names import match_columns
 from transforms.rejects import Fault, Reject, rejects_of
@@ -87,10 +87,18 @@ class Conformer:
         values, natural = standardize(values, field.name)
         self._types[key] = wanted = fixed or common_type(seen, stated_type(field) or natural)
         converted = cast(values, wanted, self._spelling)
+        if converted.faults and wanted == INTEGER and self._may_widen(key):
+            wider = cast(values, DECIMAL, self._spelling)
+            if len(wider.faults) < len(converted.faults):
+                self._types[key] = self._fixed[key] = DECIMAL
+                converted = wider
         if wanted.kind is Kind.OTHER:
             checked = self._target.check_other(converted.values, wanted, self._spelling)
             converted = Cast(checked.values, converted.faults | checked.faults)
         return converted, True
+
+    def _may_widen(self, key: str) -> bool:
+        return key in self._existing and self._existing[key].may_widen(self._policy)
 
     def _with_columns_seen_before(self, columns: dict[str, pa.Array], rows: int) -> dict[str, pa.Array]:
         """Sparse rows would otherwise need a staging table for each mix of keys."""

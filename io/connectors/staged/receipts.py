@@ -102,6 +102,7 @@ def new_columns(staged: Iterable[tuple[str, ColumnType]], target: Target) -> dic
             names[key],
             column_type,
             column_type.name if (match := matches[key]) is None else target.stated[match].declared,
+            inferred=match is None,
         )
         for key, column_type in types.items()
     }

@@ -10,9 +10,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from connectors.staged.policy import Policy
 from transforms.batch import LINE, Origin
 from transforms.cast import Cast, Spelling
-from transforms.column_types import ColumnType
+from transforms.column_types import INTEGER, ColumnType
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,11 @@ class Column:
     has_default: bool = False
     computed: bool = False  # It takes no value at all.
     fixed: bool = False  # It takes a value only in a new row.
+    inferred: bool = False  # A load chose its type from the values, and nobody declared it.
+
+    def may_widen(self, policy: Policy) -> bool:
+        """Whether a fraction turns this column of integers into one of decimals, instead of being rejected."""
+        return self.inferred and self.type == INTEGER and policy.new_columns == "add"
 
 
 @dataclass(frozen=True)
