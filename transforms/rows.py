@@ -63,7 +63,7 @@ class Batcher:
         if type(element) is not dict:
             if isinstance(element, pa.RecordBatch | pa.Table):
                 return [element] if isinstance(element, pa.RecordBatch) else element.to_batches()
-            element = _as_mapping(element)
+            element = as_mapping(element)
         self._rows.append(element)
         return self.flush() if len(self._rows) >= self._capacity else ()
 
@@ -102,7 +102,7 @@ def to_batch(rows: Sequence[Row]) -> pa.RecordBatch:
     return pa.RecordBatch.from_arrays(arrays, schema=pa.schema(fields))
 
 
-def _as_mapping(element: Any) -> Row:
+def as_mapping(element: Any) -> Row:
     if isinstance(element, Mapping):
         return element
     if hasattr(element, "_asdict"):

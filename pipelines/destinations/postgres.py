@@ -1,0 +1,34 @@
+"""PostgreSQL: a URL, a connection string, or the private server."""
+
+from functools import partial
+
+from psycopg.conninfo import make_conninfo
+
+from connectors import PostgresWrite
+from connectors.postgres.connection import parse_url
+from pipelines.destinations import Output, table_name, table_options
+from pipelines.example import local_lines, start_private_server
+from pipelines.options import Options
+from pipelines.passwords import by_reference, refuse_if_remote
+from pipelines.runner import Runner
+from transforms import Rejects
+
+
+def destination(options: Options, runner: Runner, rejects: Rejects) -> Output:
+    table = table_name(options)
+    write = partial(PostgresWrite, rejects=rejects, **table_options(options), **options.pick("staging_schema"))
+    reference = options.pick("password").get("password")
+    if options.output == "local":
+        server = start_private_server()
+        return Output(write(server.url, table), partial(local_lines, server, table))
+    url, in_url = without_password(options.output or "", runner)
+    return Output(write(url, table, password=reference or in_url))
+
+
+def without_password(url: str, runner: Runner) -> tuple[str, str | None]:
+    """The address, and a reference to the password that it held."""
+    parameters = parse_url(url)
+    if "sslpassword" in parameters:
+        refuse_if_remote(runner)
+    reference = by_reference(parameters.pop("password"), runner) if "password" in parameters else None
+    return make_conninfo(**parameters), reference

@@ -1,0 +1,118 @@
+"""What all transforms share: they take rows or batches, give the same back, and account for each row."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import apache_beam as beam
+import pyarrow as pa
+from apache_beam.pvalue import PCollection, TaggedOutput
+from apache_beam.transforms.window import GlobalWindows
+from apache_beam.utils.windowed_value import WindowedValue
+
+from transforms.batch import with_more_rejected
+from transforms.rejects import REJECTS, TALLIES, Reject, Rejects, StepOutputs, route
+from transforms.rows import Row, as_mapping
+from transforms.tally import Tally
+
+_ROWS_AT_A_TIME = 1000
+
+
+@dataclass(frozen=True)
+class Applied:
+    batch: pa.RecordBatch
+    rejects: Sequence[Reject] = ()
+    made: int = 0  # Rows beyond those that came in.
+    found: set[str] = field(default_factory=set)  # Which of the step's `wanted` names the batch has.
+
+
+@dataclass(frozen=True)
+class AppliedToRows:
+    rows: Sequence[Sequence[Row]]  # For each row that came in. A rejected one has none.
+    rejects: Sequence[Reject] = ()
+    found: set[str] = field(default_factory=set)
+
+
+class Step(beam.PTransform[PCollection[Any], PCollection[Any]]):
+    """What it gives for a row never depends on the other rows of its batch."""
+
+    # Names that the user gave. Sparse records may lack them, but one that no record has is a mistake.
+    wanted: Sequence[str] = ()
+
+    def __init__(self, rejects: Rejects | None = None) -> None:
+        super().__init__()
+        self._rejects = rejects
+
+    def apply(self, batch: pa.RecordBatch) -> Applied:
+        raise NotImplementedError
+
+    def apply_to_rows(self, rows: Sequence[Row]) -> AppliedToRows:
+        """Values that the step does not change stay the objects that they were."""
+        raise NotImplementedError
+
+    def expand(self, elements: PCollection[Any]) -> PCollection[Any]:
+        applier = _Apply(self.for_workers(), collects_rejects=self._rejects is not None)
+        applied = elements | "Apply" >> beam.ParDo(applier).with_outputs(REJECTS, TALLIES, main="data")
+        if self._rejects:
+            self._rejects.add(StepOutputs(applied[REJECTS], applied[TALLIES]))
+        data: PCollection[Any] = applied.data
+        return data
+
+    def for_workers(self) -> "Step":
+        """A copy that holds no part of the pipeline, and so can be pickled."""
+        copy = object.__new__(type(self))
+        vars(copy).update(vars(self), _rejects=None, inputs=(), pipeline=None)
+        return copy
+
+
+class _Apply(beam.DoFn):
+    def __init__(self, step: Step, *, collects_rejects: bool) -> None:
+        self._step = step
+        self._collects_rejects = collects_rejects
+
+    def start_bundle(self) -> None:
+        self._tally = Tally(type(self._step).__name__, wanted=set(self._step.wanted))
+        self._waiting: list[WindowedValue] = []
+
+    def process(
+        self,
+        element: Any,
+        timestamp: Any = beam.DoFn.TimestampParam,
+        window: Any = beam.DoFn.WindowParam,
+        pane: Any = beam.DoFn.PaneInfoParam,
+    ) -> Iterator[Any]:
+        if not isinstance(element, pa.RecordBatch | pa.Table):
+            self._waiting.append(WindowedValue(as_mapping(element), timestamp, (window,), pane))
+            if len(self._waiting) >= _ROWS_AT_A_TIME:
+                yield from self._flush()
+            return
+        for batch in element.to_batches() if isinstance(element, pa.Table) else [element]:
+            applied = self._step.apply(batch)
+            self._count(len(batch), len(applied.batch), applied.made, applied)
+            yield from (route(reject, collected=self._collects_rejects) for reject in applied.rejects)
+            yield with_more_rejected(applied.batch, len(applied.rejects))
+
+    def finish_bundle(self) -> Iterator[Any]:
+        yield from self._flush()
+        if self._tally.received:
+            yield TaggedOutput(TALLIES, GlobalWindows.windowed_value(self._tally))
+
+    def _flush(self) -> Iterator[Any]:
+        waiting, self._waiting = self._waiting, []
+        if not waiting:
+            return
+        applied = self._step.apply_to_rows([each.value for each in waiting])
+        passed = sum(map(len, applied.rows))
+        self._count(len(waiting), passed, passed - sum(map(bool, applied.rows)), applied)
+        bad = (each for each, rows in zip(waiting, applied.rows, strict=True) if not rows)
+        for each, reject in zip(bad, applied.rejects, strict=True):
+            yield TaggedOutput(REJECTS, each.with_value(route(reject, collected=self._collects_rejects).value))
+        for each, rows in zip(waiting, applied.rows, strict=True):
+            yield from map(each.with_value, rows)
+
+    def _count(self, received: int, passed: int, made: int, applied: Applied | AppliedToRows) -> None:
+        self._tally.received += received
+        self._tally.passed += passed
+        self._tally.made += made
+        self._tally.rejected += len(applied.rejects)
+        self._tally.found |= applied.found
