@@ -8,14 +8,17 @@ import signal
 import sys
 import time
 from contextlib import suppress
+from importlib import import_module
 from typing import NoReturn
 
-from pipelines.options import parse_options
+from pipelines.arguments import Command
+
+__all__ = ["Command", "run_command"]
 
 
-def run_command(module: str) -> NoReturn:
+def run_command(command: Command) -> NoReturn:
     started = time.monotonic()
-    options, beam_flags = parse_options(module, sys.argv[1:])
+    options, beam_flags = command.parse(sys.argv[1:])
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # Beam warns about its optional parts as it is imported, and logs each error with a traceback before raising it.
     logging.basicConfig(level=logging.INFO, handlers=None if options.verbose else [logging.NullHandler()])
@@ -23,11 +26,12 @@ def run_command(module: str) -> NoReturn:
     try:
         # Looking for garbage among the objects of Beam's import takes a tenth of a small load's time.
         gc.disable()
-        from pipelines.job import run_job
+        from pipelines.launch import launch
 
+        plan = import_module(command.planner).plan
         gc.freeze()
         gc.enable()
-        status: int = run_job(options, beam_flags, started)
+        status: int = launch(lambda: plan(options, beam_flags), options, started)
     except KeyboardInterrupt:
         print("Stopped.", file=sys.stderr)
         status = 1

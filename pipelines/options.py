@@ -1,148 +1,101 @@
-"""The loader's command-line options."""
+"""The commands' options, each declared once."""
 
 import argparse
-import difflib
 import re
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
-from typing import Any, NoReturn
+from dataclasses import Field, dataclass, field, fields
+from typing import Any
 
-_DESCRIPTION = """\
-Load CSV files into a PostgreSQL table: every row accounted for, or nothing changed.
+PLACES = "what to load, and where"
+WRITING = "how to write"
+READING = "reading"
+SHAPING = "changing rows on the way"
+BAD_ROWS = "bad rows"
+RUNNING = "running"
 
-examples:
-  %(prog)s
-      load a bundled example into a private local PostgreSQL
-  %(prog)s --input=orders.csv --output=local
-      load your own file there
-  %(prog)s --input='orders*.csv.gz' --output=postgresql://me@db/shop --table=orders
-      load many files into a table, which is created if it is missing
-  %(prog)s --input='daily/*.csv' --table=orders --mode=upsert --only_new_files
-      each night, update the table from the files that are new
-  %(prog)s --input=orders.csv --max_rejects=1%% --rejects=bad.jsonl --date_format=%%d/%%m/%%Y
-      set bad rows aside, on the server that PGHOST and its kin name
-"""
-_EPILOG = """\
-Beam's own options, such as --direct_num_workers=2, pass through.
-Exit status: 0 loaded, 1 nothing loaded, 2 wrong usage, 3 partly loaded or outcome unknown.
-"""
+
+def option(group: str, metavar: str | None, help: str, default: Any = None, **argument: Any) -> Any:
+    """Declare an option. One with no `metavar` is a switch, and `argument` goes to argparse."""
+    kind = {"metavar": metavar} if metavar else {"action": "store_true"}
+    value = default if metavar else False
+    return field(default=value, metadata={"group": group, "argument": {"help": help, **kind, **argument}})
+
+
+def names(text: str) -> list[str]:
+    return text.split(",")
+
+
+def pairs(text: str) -> list[tuple[str, str]]:
+    """Reads NAME:VALUE,NAME:VALUE. A comma inside brackets belongs to its value."""
+    found = [each.rpartition(":") for each in re.split(r",(?![^(]*\))", text)]
+    if not all(name.strip() and value.strip() for name, _, value in found):
+        raise argparse.ArgumentTypeError("write it as pairs with a colon in each, and commas between them")
+    return [(name.strip(), value.strip()) for name, _, value in found]
 
 
 @dataclass(frozen=True)
 class Options:
-    input: list[str] | None
-    output: str | None
-    table: str | None
-    password: str | None
-    mode: Any
-    key: list[str]
-    commit: Any
-    load_id: str | None
-    only_new_files: bool
-    new_columns: Any
-    missing_columns: Any
-    allow_empty: bool
-    staging_schema: str | None
-    delimiter: str | None
-    encoding: str
-    skip_rows: int | None
-    null: list[str]
-    types: list[tuple[str, str]]
-    date_format: list[str]
-    timezone: str | None
-    max_rejects: str
-    rejects: str | None
-    report: str | None
-    preview: bool
-    runner: str
-    verbose: bool
+    """None means that an option was not given, so that its default stands once, in the transform that takes it."""
 
+    # fmt: off
+    input: list[str] | None = option(PLACES, "GLOB", "files, plain or .gz, .zst or .bz2, or a URL",
+                                     action="extend", nargs="+")
+    format: str | None = option(PLACES, "NAME", "csv, json or parquet (default: as the files' names end)")
+    output: str | None = option(PLACES, "URL", "such as postgresql://user@host/database, or local (default: PGHOST)")
+    table: str | None = option(PLACES, "[SCHEMA.]NAME", "default: the file's name")
+    password: str | None = option(PLACES, "REFERENCE", "env:NAME or file:PATH (default: PGPASSWORD or ~/.pgpass)")
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        self.exit(2, f"Error: {message}. See --help.\n")
+    mode: str | None = option(WRITING, "MODE", "append (default), replace, upsert or skip_existing")
+    key: list[str] | None = option(WRITING, "A,B", "default: the primary key", type=names)
+    commit: str | None = option(WRITING, "STYLE", "atomic (default), or chunk: rows appear as they load")
+    load_id: str | None = option(WRITING, "ID", "do nothing if a load with this ID was published")
+    only_new_files: bool = option(WRITING, None, "skip files that the table has had, and refuse changed ones")
+    new_columns: str | None = option(WRITING, "CHOICE", "that the table lacks: fail (default), add or ignore")
+    missing_columns: str | None = option(WRITING, "CHOICE",
+                                         "that a file lacks: allow (default) or fail (replace's default)")
+    allow_empty: bool = option(WRITING, None, "let replace empty the table when the input has no rows")
+    staging_schema: str | None = option(WRITING, "NAME",
+                                        "where to keep the load's own tables (default: beside the table)")
 
+    delimiter: str | None = option(READING, "CHARACTER", "default: comma, semicolon, tab or pipe, as each file shows")
+    encoding: str | None = option(READING, "NAME", "such as cp1252 or utf-16 (default: utf-8)")
+    skip_rows: int | None = option(READING, "N", "lines above the header (default: a title is recognised)", type=int)
+    null: list[str] | None = option(READING, "WORD", "a word that means NULL, such as NA; repeatable", action="append")
+    types: list[tuple[str, str]] | None = option(READING, "NAME:TYPE,...",
+                                                 "for a new table, such as 'zip:text,price:numeric(10,2)'",
+                                                 type=pairs, action="extend")
+    date_format: list[str] | None = option(READING, "PATTERN", "such as %%d/%%m/%%Y; repeatable", action="append")
+    timezone: str | None = option(READING, "NAME", "the zone of local times, such as Europe/Paris")
+    records: str | None = option(READING, "A.B", "where the records are inside each JSON document or line")
 
-def parse_options(module: str, arguments: Sequence[str]) -> tuple[Options, list[str]]:
-    """Our options, and the arguments that are left for Beam."""
-    ours, others = _parser(module).parse_known_args(arguments)
-    return Options(**vars(ours)), others
+    max_rejects: str = option(BAD_ROWS, "N|N%", "how many may be set aside (default: 0, so one stops the load)", "0")
+    rejects: str | None = option(BAD_ROWS, "PATH",
+                                 "where to save them, as JSON Lines (default: a place that is printed)")
 
+    follow: bool = option(RUNNING, None, "keep loading what arrives, and commit as it comes, until stopped")
+    poll_seconds: float | None = option(RUNNING, "N", "how long --follow waits between two looks", type=float)
+    preview: bool = option(RUNNING, None, "show the columns, first rows and rejects, and change nothing")
+    report: str | None = option(RUNNING, "PATH", "write the counts as JSON, on failure too")
+    runner: str = option(RUNNING, "NAME", "default: DirectRunner, which is local and on all cores", "DirectRunner")
+    verbose: bool = option(RUNNING, None, "show Beam's log, and tracebacks")
 
-def unknown_option_message(argument: str, beam_options: Collection[str]) -> str:
-    if not argument.startswith("-"):
-        # It is not repeated, since it may be a URL with a password.
-        return "One argument belongs to no option. Write each as --name=value, and put a pattern in quotes."
-    name = argument.partition("=")[0]
-    ours = [f"--{field}" for field in Options.__dataclass_fields__]
-    close = difflib.get_close_matches(name, ours, 1) or difflib.get_close_matches(name, beam_options, 1, 0.8)
-    return f"Unknown option {name}. " + (f"Did you mean {close[0]}?" if close else "See --help.")
+    _picked: set[str] = field(default_factory=lambda: {"preview", "report", "runner", "verbose"}, repr=False)
+    # fmt: on
 
+    @classmethod
+    def declared(cls) -> list[Field[Any]]:
+        return [each for each in fields(cls) if each.metadata]
 
-def _parser(module: str) -> argparse.ArgumentParser:
-    parser = _Parser(
-        prog=f"python -m {module}",
-        usage="%(prog)s --input=GLOB --output=URL --table=NAME [options]",
-        description=_DESCRIPTION,
-        epilog=_EPILOG,
-        formatter_class=lambda prog: argparse.RawDescriptionHelpFormatter(prog, max_help_position=30),
-        allow_abbrev=False,
-    )
-    add = parser.add_argument_group("what to load, and where").add_argument
-    add("--input", metavar="GLOB", action="extend", nargs="+", help="CSV files, plain or .gz, .zst or .bz2")
-    add(
-        "--output",
-        metavar="URL",
-        help="postgresql://user@host/database, or local (default: libpq's PGHOST and its kin)",
-    )
-    add("--table", metavar="[SCHEMA.]NAME", help="default: the file's name")
-    add("--password", metavar="REFERENCE", help="env:NAME or file:PATH (default: PGPASSWORD or ~/.pgpass)")
+    def pick(self, *names: str) -> dict[str, Any]:
+        """Those of the named options that were given, as keyword arguments. They now count as having an effect."""
+        self._picked.update(names)
+        return {name: value for name, value in self._given().items() if name in names}
 
-    add = parser.add_argument_group("how to write").add_argument
-    add("--mode", metavar="MODE", default="append", help="append (default), replace, upsert or skip_existing")
-    add("--key", metavar="A,B", type=lambda text: text.split(","), default=[], help="default: the primary key")
-    add("--commit", metavar="STYLE", default="atomic", help="atomic (default), or chunk: rows appear as they load")
-    add("--load_id", metavar="ID", help="do nothing if a load with this ID was published")
-    add("--only_new_files", action="store_true", help="skip files that the table has had, and refuse changed ones")
-    add("--new_columns", metavar="CHOICE", default="fail", help="that the table lacks: fail (default), add or ignore")
-    add("--missing_columns", metavar="CHOICE", help="that a file lacks: allow (default) or fail (replace's default)")
-    add("--allow_empty", action="store_true", help="let replace empty the table when the input has no rows")
-    add("--staging_schema", metavar="NAME", help="where to keep the load's own tables (default: beside the table)")
+    def unpicked(self) -> list[str]:
+        return [name for name in self._given() if name not in self._picked]
 
-    add = parser.add_argument_group("reading").add_argument
-    add("--delimiter", metavar="CHARACTER", help="default: comma, semicolon, tab or pipe, as each file shows")
-    add("--encoding", metavar="NAME", default="utf-8", help="such as cp1252 or utf-16 (default: utf-8)")
-    add("--skip_rows", metavar="N", type=int, help="lines above the header (default: a title is recognised)")
-    add("--null", metavar="WORD", action="append", default=[], help="a word that means NULL, such as NA; repeatable")
-    add("--types", metavar="NAME:TYPE,...", type=_types, action="extend", default=[],
-        help="for a new table, such as 'zip:text,price:numeric(10,2)'")  # fmt: skip
-    add("--date_format", metavar="PATTERN", action="append", default=[], help="such as %%d/%%m/%%Y; repeatable")
-    add("--timezone", metavar="NAME", help="the zone of local times, such as Europe/Paris")
-
-    add = parser.add_argument_group("bad rows").add_argument
-    add(
-        "--max_rejects",
-        metavar="N|N%",
-        default="0",
-        help="how many may be set aside (default: 0, so one stops the load)",
-    )
-    add("--rejects", metavar="PATH", help="where to save them, as JSON Lines (default: a place that is printed)")
-
-    add = parser.add_argument_group("running").add_argument
-    add("--preview", action="store_true", help="show the columns, first rows and rejects, and change nothing")
-    add("--report", metavar="PATH", help="write the counts as JSON, on failure too")
-    add(
-        "--runner",
-        metavar="NAME",
-        default="DirectRunner",
-        help="default: DirectRunner, which is local and on all cores",
-    )
-    add("--verbose", action="store_true", help="show Beam's log, and tracebacks")
-    return parser
-
-
-def _types(text: str) -> list[tuple[str, str]]:
-    pairs = [each.rpartition(":") for each in re.split(r",(?![^(]*\))", text)]
-    if not all(name.strip() and type_name.strip() for name, _, type_name in pairs):
-        raise argparse.ArgumentTypeError("write it as NAME:TYPE,NAME:TYPE")
-    return [(name.strip(), type_name.strip()) for name, _, type_name in pairs]
+    def _given(self) -> dict[str, Any]:
+        given = {each.name: value for each in self.declared() if (value := getattr(self, each.name)) != each.default}
+        return {
+            name: dict(value) if isinstance(value, list) and isinstance(value[0], tuple) else value
+            for name, value in given.items()
+        }

@@ -16,8 +16,10 @@ _LINE_SECONDS = 5
 
 @contextmanager
 def show_progress(total_bytes: int) -> Iterator[None]:
+    """`total_bytes` is 0 if the input's size is not known."""
     done = threading.Event()
-    thread = threading.Thread(target=_draw_bar if sys.stderr.isatty() else _print_lines, args=(total_bytes or 1, done))
+    show = _draw_bar if sys.stderr.isatty() and total_bytes else _print_lines
+    thread = threading.Thread(target=show, args=(total_bytes, done))
     thread.start()
     try:
         yield
@@ -37,9 +39,13 @@ def _draw_bar(total_bytes: int, done: threading.Event) -> None:
 
 
 def _print_lines(total_bytes: int, done: threading.Event) -> None:
-    started = time.monotonic()
+    started, shown = time.monotonic(), 0
     while not done.wait(_LINE_SECONDS):
-        print(f"{min(1, monitor.bytes_read / total_bytes):.0%} read: {_status(started)}", file=sys.stderr)
+        if total_bytes:
+            print(f"{min(1, monitor.bytes_read / total_bytes):.0%} read: {_status(started)}", file=sys.stderr)
+        elif monitor.rows_read > shown:
+            shown = monitor.rows_read
+            print(f"{shown:,} rows read", file=sys.stderr)
 
 
 def _status(started: float) -> str:

@@ -7,15 +7,33 @@ from typing import Any
 from connectors import files
 from connectors.staged import Summary
 from connectors.staged.preview import Preview
+from connectors.staged.summary import blank_summary
 from transforms.rejects import Reject, describe
 
 _WIDEST_CELL = 30
 _MOST_NOTES = 10
 
 
-def write_report(path: str, summary: Summary, seconds: float) -> None:
+def write_report(path: str, summaries: Sequence[Summary], seconds: float) -> None:
+    report = {**total(summaries), "seconds": round(seconds, 3), **({"tables": summaries} if summaries[1:] else {})}
     with files.create(path) as file:
-        file.write(json.dumps({**summary, "seconds": round(seconds, 3)}, indent=2, default=str).encode() + b"\n")
+        file.write(json.dumps(report, indent=2, default=str).encode() + b"\n")
+
+
+def total(summaries: Iterable[Summary]) -> Summary:
+    """Of a job's sinks, or of the bundles of an input that never ends."""
+    result = blank_summary("")
+    tables: dict[str, None] = {}
+    for each in summaries:
+        tables[each["table"]] = None
+        for count in ("read", "written", "rejected", "skipped"):
+            result[count] += each[count]
+        result["created"] = result["created"] or each["created"]
+        result["rejects_path"] = result["rejects_path"] or each["rejects_path"]
+        result["error"] = result["error"] or each["error"]
+        result["first_rejects"] = result["first_rejects"] or each["first_rejects"]
+        result["notes"] = list(dict.fromkeys(result["notes"] + each["notes"]))
+    return result | {"table": ", ".join(filter(None, tables))}
 
 
 def summary_lines(summary: Summary, seconds: float) -> Iterator[str]:
@@ -23,7 +41,7 @@ def summary_lines(summary: Summary, seconds: float) -> Iterator[str]:
         yield f"Error: {summary['error']}"
     else:
         rate = f"{summary['read'] / seconds:,.0f} rows/s"
-        yield f"Loaded {_rows(summary['written'])} into {summary['table']} in {seconds:.1f} s ({rate})."
+        yield f"Loaded {_rows(summary['written'])} into {summary['table'] or 'the output'} in {seconds:.1f} s ({rate})."
         yield "  {read:,} read, {written:,} written, {rejected:,} rejected, {skipped:,} skipped".format_map(summary)
         if summary["created"]:
             yield "  Created the table: " + ", ".join(f"{name} {kind}" for name, kind in summary["created"].items())
@@ -59,10 +77,10 @@ def _cell(value: object) -> str:
     return text if len(text) <= _WIDEST_CELL else text[: _WIDEST_CELL - 1] + "…"
 
 
-def _reject_lines(first: Sequence[Reject], total: int) -> Iterator[str]:
+def _reject_lines(first: Sequence[Reject], count: int) -> Iterator[str]:
     yield from (f"  {describe(reject)}" for reject in first)
-    if first and total > len(first):
-        yield f"  … and {total - len(first):,} more."
+    if first and count > len(first):
+        yield f"  … and {count - len(first):,} more."
 
 
 def _rows(count: int) -> str:

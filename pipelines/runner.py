@@ -14,21 +14,22 @@ from apache_beam.runners.portability.fn_api_runner.fn_runner import FnApiRunner
 from apache_beam.runners.runner import PipelineRunner, create_runner
 
 from connectors.monitor import monitor
-from pipelines.options import unknown_option_message
+from pipelines.arguments import unknown_option_message
 from transforms.errors import LoadError, OutcomeUnknownError, UsageError
 
 _MOST_LOCAL_WORKERS = 32  # Each takes a connection, and a stock server has 100.
 
 
 class Runner:
-    def __init__(self, name: str, flags: Sequence[str]) -> None:
+    def __init__(self, name: str, flags: Sequence[str], *, following: bool = False) -> None:
         _check_flags(flags)
         self.is_local = name.lower() in ("direct", "directrunner")
         if self.is_local:
             # Beam's own DirectRunner would first try to download Prism.
             self._runner: PipelineRunner = FnApiRunner()
             cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-            self._options = PipelineOptions([f"--direct_num_workers={min(cores, _MOST_LOCAL_WORKERS)}", *flags])
+            workers = 1 if following else min(cores, _MOST_LOCAL_WORKERS)
+            self._options = PipelineOptions([f"--direct_num_workers={workers}", *flags])
             return
         try:
             self._runner = create_runner(name)
@@ -36,7 +37,7 @@ class Runner:
             raise UsageError(
                 f"There is no runner {name!r} here. Common ones are DirectRunner and FlinkRunner."
             ) from None
-        self._options = PipelineOptions([f"--runner={name}", *flags])
+        self._options = PipelineOptions([f"--runner={name}", *(["--streaming"] if following else []), *flags])
 
     @property
     def workers_share_process(self) -> bool:

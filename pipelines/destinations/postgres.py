@@ -16,13 +16,15 @@ from transforms import Rejects
 
 def destination(options: Options, runner: Runner, rejects: Rejects) -> Output:
     table = table_name(options)
-    write = partial(PostgresWrite, rejects=rejects, **table_options(options), **options.pick("staging_schema"))
-    reference = options.pick("password").get("password")
+    arguments = table_options(options) | options.pick("staging_schema", "password")
     if options.output == "local":
         server = start_private_server()
-        return Output(write(server.url, table), partial(local_lines, server, table))
-    url, in_url = without_password(options.output or "", runner)
-    return Output(write(url, table, password=reference or in_url))
+        return Output(
+            PostgresWrite(server.url, table, rejects=rejects, **arguments), partial(local_lines, server, table)
+        )
+    url, reference = without_password(options.output or "", runner)
+    arguments.setdefault("password", reference)
+    return Output(PostgresWrite(url, table, rejects=rejects, **arguments))
 
 
 def without_password(url: str, runner: Runner) -> tuple[str, str | None]:

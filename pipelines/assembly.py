@@ -1,0 +1,34 @@
+"""The job that the loader's options describe: one source, the steps asked for, and one destination."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from importlib import import_module
+
+from connectors import files
+from pipelines.destinations import Output, choose_destination
+from pipelines.example import EXAMPLE, prepare_example
+from pipelines.job import Job, chain
+from pipelines.options import Options
+from pipelines.runner import Runner
+from pipelines.sources import FILE_FORMATS, choose_source
+from transforms import LoadError, Rejects, UsageError
+
+
+def plan(options: Options, beam_flags: Sequence[str]) -> Job:
+    runner = Runner(options.runner, beam_flags, following=options.follow)
+    options.pick("input", "format", "output", "max_rejects", "rejects")
+    rejects = Rejects(options.max_rejects, options.rejects)
+    if options.input is None:
+        if options.format != "csv" or options.output not in (None, "local"):
+            raise UsageError("Name what to load with --input.")
+        options = replace(options, input=[str(EXAMPLE)], output="local")
+        prepare_example(options)
+    inputs = options.input or []
+    kind = choose_source(inputs, options.format)
+    input_files = files.match_files(inputs) if kind in FILE_FORMATS and not options.follow else []
+    if input_files and not any(file.size for file in input_files) and not options.allow_empty:
+        raise LoadError(f"{', '.join(inputs)} is empty" + (": there is not even a header." if kind == "csv" else "."))
+    destination = import_module(f"pipelines.destinations.{choose_destination(options.output)}")
+    output: Output = destination.destination(options, runner, rejects)
+    source = import_module(f"pipelines.sources.{kind}").source(options, runner, output.sink)
+    return replace(chain(runner, source, [], output.sink), files=input_files, closing_lines=output.closing_lines)

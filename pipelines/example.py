@@ -1,0 +1,51 @@
+"""The private server, and the bundled example that goes into it."""
+
+import shlex
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+
+from psycopg import sql
+
+from connectors.postgres.catalog import TableName, locate
+from connectors.postgres.connection import Server
+from connectors.postgres.local import LocalServer, home
+from pipelines.options import Options
+from pipelines.report import table_lines
+
+EXAMPLE = Path(__file__).with_name("example_orders.csv")
+
+
+def start_private_server() -> LocalServer:
+    server = LocalServer(home() / "server")
+    server.start()
+    return server
+
+
+def prepare_example(options: Options) -> None:
+    if options.table is None and not options.preview:
+        with closing(Server.at(start_private_server().url).connect("beamload example")) as connection:
+            connection.execute("DROP TABLE IF EXISTS example_orders")
+
+
+def local_lines(server: LocalServer, table: str) -> Iterator[str]:
+    """The first rows of a table on the private server, and how to go on from here."""
+    with closing(Server.at(server.url).connect("beamload example")) as connection:
+        query = sql.SQL("SELECT * FROM {} LIMIT 5").format(locate(connection, TableName.parse(table)).name.sql)
+        cursor = connection.execute(query)
+        names, result = [column.name for column in cursor.description or []], cursor.pgresult
+        assert result is not None
+        # As the server spells them, since Python has no infinite date.
+        rows = [
+            {
+                name: None if (cell := result.get_value(row, n)) is None else cell.decode()
+                for n, name in enumerate(names)
+            }
+            for row in range(result.ntuples)
+        ]
+    yield ""
+    yield from table_lines(names, rows)
+    yield ""
+    yield "The private server keeps running. To query it, and to stop it:"
+    yield "  " + shlex.join([str(server.programs / "psql"), server.url, "-c", query.as_string()])
+    yield "  " + server.stop_command

@@ -1,0 +1,23 @@
+"""Keeping a password that was given literally out of the pipeline."""
+
+import os
+import secrets
+
+from pipelines.runner import Runner
+from transforms.errors import UsageError
+
+
+def by_reference(literal: str, runner: Runner) -> str:
+    """A reference that workers in this process can resolve."""
+    refuse_if_remote(runner)
+    variable = f"BEAMLOAD_PASSWORD_{secrets.token_hex(4).upper()}"
+    os.environ[variable] = literal
+    return f"env:{variable}"
+
+
+def refuse_if_remote(runner: Runner) -> None:
+    if not runner.workers_share_process:
+        raise UsageError(
+            "Workers run elsewhere, so take the password out of the URL or file, "
+            "and give --password=env:NAME or file:PATH."
+        )
