@@ -9,7 +9,8 @@ import apache_beam as beam
 import pyarrow as pa
 
 from connectors.files import InputFile
-from connectors.staged import StagedWrite, WriteResult
+from connectors.sink import Sink, WriteResult
+from connectors.staged import StagedWrite
 from connectors.staged.preview import Preview, preview
 from pipelines.runner import Runner
 from transforms.rejects import Reject
@@ -25,7 +26,7 @@ class Job:
     closing_lines: Callable[[], Iterable[str]] = tuple  # Printed after a load that succeeded.
 
 
-def chain(runner: Runner, source: Any, steps: Sequence[Step], sink: StagedWrite) -> Job:
+def chain(runner: Runner, source: Any, steps: Sequence[Step], sink: Sink) -> Job:
     """It has a preview if the sink writes to a table and the source has `batches()`."""
 
     def build(pipeline: beam.Pipeline) -> list[WriteResult]:

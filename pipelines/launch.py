@@ -17,8 +17,8 @@ import apache_beam as beam
 
 from connectors import Summary, files
 from connectors.monitor import monitor
-from connectors.staged import WriteResult
-from connectors.staged.summary import blank_summary
+from connectors.sink import WriteResult
+from connectors.summary import blank_summary
 from pipelines.job import Job
 from pipelines.options import Options
 from pipelines.progress import show_progress

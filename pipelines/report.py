@@ -5,9 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from connectors import files
-from connectors.staged import Summary
 from connectors.staged.preview import Preview
-from connectors.staged.summary import blank_summary
+from connectors.summary import Summary, blank_summary
 from transforms.rejects import Reject, describe
 
 _WIDEST_CELL = 30

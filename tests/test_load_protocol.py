@@ -13,7 +13,7 @@ from connectors.monitor import monitor
 from connectors.postgres import head_start, staging
 from connectors.staged.destination import Publication
 from connectors.staged.publish import publish
-from connectors.staged.summary import blank_summary
+from connectors.summary import blank_summary
 from proxy import Proxy
 from support import TWICE, ByHand, Database, counts, load_csv, numbered_csv, pipeline, start_server, write
 from transforms import LoadError

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from connectors.csv import CsvRead as CsvRead
     from connectors.postgres import PostgresWrite as PostgresWrite
-    from connectors.staged import Summary as Summary
-    from connectors.staged import WriteResult as WriteResult
+    from connectors.sink import WriteResult as WriteResult
+    from connectors.summary import Summary as Summary
 
 _MODULES = {
     "CsvRead": "csv",
     "PostgresWrite": "postgres",
-    "Summary": "staged",
-    "WriteResult": "staged",
+    "Summary": "summary",
+    "WriteResult": "sink",
 }
 # The spelling that Beam's own connectors use.
 _ALIASES = {f"ReadFrom{name.removesuffix('Read')}": name for name in _MODULES if name.endswith("Read")}

@@ -14,6 +14,7 @@ class Monitor:
     def __init__(self) -> None:
         self.bytes_read = 0
         self.rows_read = 0
+        self.rows_written = 0  # By sinks without staging.
         self.publishing = False
         self.chunks_committed = False
         self.stopped = threading.Event()
@@ -25,6 +26,10 @@ class Monitor:
             self.bytes_read += size
             self.rows_read += rows
         self.check()
+
+    def wrote(self, rows: int) -> None:
+        with self._lock:
+            self.rows_written += rows
 
     def check(self) -> None:
         if self.stopped.is_set():

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from connectors.staged import StagedWrite
+from connectors.sink import Sink
 from pipelines.options import Options
 from pipelines.sources import scheme_of
 from transforms.errors import UsageError
@@ -22,7 +22,7 @@ _TABLE_OPTIONS = (
 
 @dataclass(frozen=True)
 class Output:
-    sink: StagedWrite
+    sink: Sink
     closing_lines: Callable[[], Iterable[str]] = tuple  # Printed after a load that succeeded.
 
 

@@ -1,11 +1,11 @@
 """CSV files."""
 
 from connectors import CsvRead
-from connectors.staged import StagedWrite
+from connectors.sink import Sink
 from pipelines.options import Options
 from pipelines.runner import Runner
 
 
-def source(options: Options, runner: Runner, sink: StagedWrite) -> CsvRead:
+def source(options: Options, runner: Runner, sink: Sink) -> CsvRead:
     reading = options.pick("delimiter", "encoding", "skip_rows", "null")
     return CsvRead(options.input or [], batched=True, sink=sink, **reading)

@@ -12,7 +12,7 @@ from connectors.csv.chunks import Chunk, plan_chunks, read_chunk
 from connectors.csv.options import CsvOptions
 from connectors.files import match_files
 from connectors.monitor import monitor
-from connectors.staged import FileChooser, StagedWrite
+from connectors.sink import FileChooser, Sink
 from transforms.batch import without_lines
 from transforms.cast import Spelling
 from transforms.errors import UsageError
@@ -64,7 +64,7 @@ class CsvRead(beam.PTransform[PBegin, PCollection[Any]]):
         date_format: str | Sequence[str] = (),
         chunk_bytes: int = 4 << 20,
         rejects: Rejects | None = None,
-        sink: StagedWrite | None = None,
+        sink: Sink | None = None,
     ) -> None:
         super().__init__()
         if date_format and (batched or not infer_types):

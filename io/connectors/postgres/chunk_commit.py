@@ -17,7 +17,8 @@ from connectors.postgres.encode import text_values
 from connectors.postgres.insertion import POSITION, Insertion, Sieve, converted, is_about_a_row
 from connectors.postgres.ledger import ChunkRecord, Chunks, Loads
 from connectors.postgres.staging import column, lock_name
-from connectors.staged.chunk_commits import Committed, RunningLimit
+from connectors.running_limit import RunningLimit
+from connectors.staged.chunk_commits import Committed
 from connectors.staged.destination import Run
 from connectors.staged.history import check_still_new
 from connectors.staged.shapes import Piece, Target

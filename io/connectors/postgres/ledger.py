@@ -17,7 +17,7 @@ from connectors.postgres.connection import Connection
 from connectors.postgres.staging import lock_name
 from connectors.staged.destination import Run
 from connectors.staged.history import Record
-from connectors.staged.summary import Summary
+from connectors.summary import Summary
 from transforms.batch import FileVersion
 from transforms.errors import LoadError
 

@@ -13,7 +13,7 @@ from connectors.staged.fitting import fit_existing, fit_new
 from connectors.staged.policy import Policy
 from connectors.staged.receipts import Receipt, Staged, by_shape, key_columns
 from connectors.staged.shapes import Column, Target
-from connectors.staged.summary import Summary
+from connectors.summary import Summary
 from transforms.column_types import Kind
 from transforms.errors import LoadError, quoted
 

@@ -19,12 +19,13 @@ from connectors.postgres.publish import Publisher
 from connectors.postgres.staging import Staging, lock_name
 from connectors.postgres.target import Place, check_privileges, describe, find_place
 from connectors.retries import retrying
-from connectors.staged.chunk_commits import Committed, RunningLimit
+from connectors.running_limit import RunningLimit
+from connectors.staged.chunk_commits import Committed
 from connectors.staged.destination import Publication, Run
 from connectors.staged.history import History, Record, check_still_new, repeated_summary
 from connectors.staged.receipts import Receipt, RowNumbers, key_columns
 from connectors.staged.shapes import Column, Piece, Target
-from connectors.staged.summary import Summary
+from connectors.summary import Summary
 from transforms.errors import LoadError, OutcomeUnknownError
 
 T = TypeVar("T")

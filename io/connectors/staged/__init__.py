@@ -1,6 +1,5 @@
 """The load protocol that database sinks share: stage rows in parallel, pass on receipts, publish once."""
 
-from connectors.staged.summary import Summary
-from connectors.staged.transform import FileChooser, StagedWrite, WriteResult
+from connectors.staged.transform import StagedWrite
 
-__all__ = ["FileChooser", "StagedWrite", "Summary", "WriteResult"]
+__all__ = ["StagedWrite"]

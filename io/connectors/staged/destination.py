@@ -4,12 +4,13 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from connectors.staged.chunk_commits import Committed, RunningLimit
+from connectors.running_limit import RunningLimit
+from connectors.staged.chunk_commits import Committed
 from connectors.staged.history import History
 from connectors.staged.policy import Policy
 from connectors.staged.receipts import Receipt, RowNumbers
 from connectors.staged.shapes import Column, Piece, Target
-from connectors.staged.summary import Summary
+from connectors.summary import Summary
 from transforms.batch import FileVersion
 from transforms.rejects import Reject
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from connectors.files import InputFile
 from connectors.staged.policy import Policy
-from connectors.staged.summary import Summary, blank_summary
+from connectors.summary import Summary, blank_summary
 from transforms.batch import FileVersion
 from transforms.errors import LoadError
 

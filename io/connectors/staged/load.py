@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from connectors.monitor import monitor
 from connectors.reject_files import RejectFile
-from connectors.staged.chunk_commits import running_limits
+from connectors.running_limit import running_limits
 from connectors.staged.destination import Destination, Run, Session
-from connectors.staged.summary import Summary
+from connectors.summary import Summary
 from transforms.cast import Spelling
 from transforms.errors import LoadError
 from transforms.rejects import Limit
@@ -20,6 +20,18 @@ class Load:
     spelling: Spelling
     limit: Limit
     reject_file: RejectFile
+
+    @property
+    def table(self) -> str:
+        return self.destination.table
+
+    @property
+    def in_process(self) -> bool:
+        return self.run.in_process
+
+    def check(self) -> None:
+        with contextlib.closing(self.open()) as session:
+            session.describe()
 
     def open(self) -> Session:
         return self.destination.open(self.run)

@@ -11,7 +11,8 @@ from apache_beam.pvalue import TaggedOutput
 from apache_beam.transforms.window import GlobalWindows
 
 from connectors.monitor import monitor
-from connectors.staged.chunk_commits import Committed, RunningLimit, running_limits
+from connectors.running_limit import RunningLimit, fail_bundle, running_limits
+from connectors.staged.chunk_commits import Committed
 from connectors.staged.conform import Conformer
 from connectors.staged.destination import Session
 from connectors.staged.load import Load
@@ -104,10 +105,7 @@ class _Writer:
     def finish(self) -> list[Reject]:
         refused = self._wait()
         if not self._bounded and self._limit and self._limit.passed:
-            # No publish will come to report it. The bundle must fail, or its rows would count as done.
-            shards = self._load.reject_file.write_shard(self._unsaved + refused)
-            places = "".join(f" The last are in {shard.path}" for shard in shards)
-            raise LoadError(f"The rejects passed the limit of {self._load.limit.text}.{places}")
+            fail_bundle(self._load.limit, self._load.reject_file, self._unsaved + refused)
         return refused
 
     def _wait(self) -> list[Reject]:

@@ -1,0 +1,128 @@
+"""What all sinks share: the graph around the writing step, and its result."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Protocol, TypeVar
+
+import apache_beam as beam
+import platformdirs
+from apache_beam.io.filesystems import FileSystems
+from apache_beam.options.pipeline_options import DirectOptions, GoogleCloudOptions
+from apache_beam.pvalue import PCollection
+from apache_beam.transforms.combiners import ToList
+from apache_beam.transforms.window import GlobalWindows
+
+from connectors.files import InputFile
+from connectors.reject_files import RejectFile, WriteShard, read_rejects
+from connectors.summary import Summary, raise_if_refused, summary_of
+from transforms.names import fold
+from transforms.rejects import REJECTS, TALLIES, Reject, Rejects, StepOutputs
+from transforms.tally import add_up
+
+T = TypeVar("T")
+FileChooser = Callable[[Sequence[InputFile]], list[InputFile]]
+
+_LOCAL_RUNNERS = {"BundleBasedDirectRunner", "FnApiRunner", "SwitchingDirectRunner"}
+
+
+class SinkLoad(Protocol):
+    """One run of a sink, as a launcher sees it."""
+
+    @property
+    def table(self) -> str: ...
+
+    @property
+    def reject_file(self) -> RejectFile: ...
+
+    @property
+    def in_process(self) -> bool:
+        """Whether all workers are threads of this process."""
+
+    def check(self) -> None:
+        """Reach the destination, so that a mistake in its address shows before any work is done."""
+
+    def discard(self) -> Summary | None:
+        """Remove all that the load has left about. Returns its summary, if it was published."""
+
+
+@dataclass(frozen=True)
+class WriteResult:
+    # One element, emitted after the commit, so that later steps can wait on it. If the input never ends, one a bundle.
+    summary: PCollection[Summary]
+    load: SinkLoad
+    _rejects: Callable[[], PCollection[Reject]]
+
+    @cached_property
+    def rejects(self) -> PCollection[Reject]:
+        """The rejected rows of the sink and of every step that shares its `Rejects`."""
+        return self._rejects()
+
+
+class Sink(beam.PTransform[PCollection[Any], Any]):
+    def __init__(self, rejects: Rejects | None, *, raise_on_refusal: bool) -> None:
+        super().__init__()
+        self.rejects = rejects or Rejects()
+        self._raise_on_refusal = raise_on_refusal
+
+    def file_chooser(self) -> FileChooser:
+        """For a source that feeds this sink alone: a function that leaves out the files that it need not read."""
+        return list
+
+    def _reject_file(self, table: str, run_id: str, folder: str | None) -> RejectFile:
+        name = f"{fold(table)[:60]}-{time.strftime('%Y%m%d-%H%M%S')}-{run_id[:6]}.jsonl"
+        unnamed = FileSystems.join(folder or platformdirs.user_state_dir("beamload"), "rejects", name)
+        return RejectFile(self.rejects.path or unnamed, run_id, is_named=bool(self.rejects.path))
+
+    def _write(self, rows: PCollection[Any], load: SinkLoad, writer: beam.DoFn, last_step: Any) -> WriteResult:
+        """`last_step` makes the summary from one list: the writer's main output, and all tallies and reject shards."""
+        tagged = beam.ParDo(writer).with_outputs(REJECTS, TALLIES, main="receipts")
+        written = _unwindowed(rows, "Rows") | "Write" >> tagged
+        self.rejects.add(StepOutputs(written[REJECTS], written[TALLIES]))
+        outputs = [written.receipts]
+        for number, step in enumerate(self.rejects.close(), 1):
+            saver = f"Save rejects {number}" >> beam.ParDo(WriteShard(load.reject_file))
+            outputs += [
+                _unwindowed(step.rejects, f"Rejects {number}") | saver,
+                _unwindowed(step.tallies, f"Tallies {number}"),
+            ]
+        if not rows.is_bounded:
+            summaries = written[TALLIES] | "Summarize" >> beam.FlatMap(_summarize, load.table)
+            return WriteResult(summaries, load, self.rejects.output)
+        # ToList gives an empty list for no input, so the last step always runs.
+        summary = outputs | "Gather" >> beam.Flatten() | "List" >> ToList() | last_step
+        if self._raise_on_refusal:
+            summary |= "Check" >> beam.Map(raise_if_refused)
+        # From the file, because only it has the rows that the server refused.
+        return WriteResult(
+            summary, load, lambda: summary | f"{summary.producer.full_label} rejects" >> beam.FlatMap(_saved_rejects)
+        )
+
+
+def temp_folder(rows: PCollection[Any]) -> str | None:
+    folder: str | None = rows.pipeline.options.view_as(GoogleCloudOptions).temp_location
+    return folder
+
+
+def runs_in_process(rows: PCollection[Any]) -> bool:
+    mode = rows.pipeline.options.view_as(DirectOptions).direct_running_mode
+    return type(rows.pipeline.runner).__name__ in _LOCAL_RUNNERS and mode != "multi_processing"
+
+
+def only(kind: type[T], outputs: Iterable[object]) -> list[T]:
+    return [output for output in outputs if isinstance(output, kind)]
+
+
+def _saved_rejects(summary: Any) -> Iterator[Any]:
+    if summary["rejects_path"]:
+        yield from read_rejects(summary["rejects_path"])
+
+
+def _summarize(tally: Any, table: str) -> Iterator[Any]:
+    if tally.received:
+        yield summary_of(table, add_up([tally]), written=tally.passed)
+
+
+def _unwindowed(elements: PCollection[Any], label: str) -> Any:
+    return elements if elements.windowing.is_default() else elements | label >> beam.WindowInto(GlobalWindows())
