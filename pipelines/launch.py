@@ -8,7 +8,7 @@ import tempfile
 import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from enum import IntEnum
 from pathlib import Path
 from typing import Any
@@ -66,7 +66,8 @@ def launch(plan: Callable[[], Job], options: Options, started: float) -> Status:
 def _status_of(summaries: Sequence[Summary]) -> Status:
     if not any(summary["error"] for summary in summaries):
         return Status.LOADED
-    return Status.PARTLY_OR_UNKNOWN if any(summary["written"] for summary in summaries) else Status.NOTHING_LOADED
+    stored = any(summary["written"] or summary.get("in_doubt") for summary in summaries)
+    return Status.PARTLY_OR_UNKNOWN if stored else Status.NOTHING_LOADED
 
 
 @contextmanager
@@ -102,8 +103,7 @@ class _Run:
         for number, result in enumerate(results):
             result.summary | f"Hand over {number}" >> beam.Map(_hand_over, self._scratch / str(number))
             # Mistakes in the address show here, before any work is done.
-            with closing(result.load.open()) as session:
-                session.describe()
+            result.load.check()
         for path in filter(None, [options.rejects, self.report]):
             files.create(path).close()
         self._results = results
@@ -119,18 +119,19 @@ class _Run:
         monitor.stopped.set()
         stopped = isinstance(error, KeyboardInterrupt)
         message = "Stopped." if stopped else without_step_name(error)
-        failed = blank_summary(self._options.table or "") | {"read": monitor.rows_read, "error": message}
+        failed = blank_summary(self._options.table or "")
+        failed |= {"read": monitor.rows_read, "written": monitor.rows_written, "error": message}
         if not self._results:
             return [failed], Status.WRONG_USAGE if isinstance(error, UsageError) else Status.NOTHING_LOADED
         if not any(result.summary.is_bounded for result in self._results):
             so_far = self._handed_over()
             if stopped:  # That is how following ends.
                 return so_far, Status.LOADED
-            partly = monitor.chunks_committed or not self._results[0].load.run.in_process
+            partly = monitor.chunks_committed or not self._results[0].load.in_process
             return [total(so_far) | {"error": message}], Status.PARTLY_OR_UNKNOWN if partly else Status.NOTHING_LOADED
         # Only what runs in this process shows on the monitor.
-        unseen = not all(result.load.run.in_process for result in self._results)
-        partly = monitor.chunks_committed or (unseen and self._options.commit == "chunk")
+        unseen = not all(result.load.in_process for result in self._results)
+        partly = monitor.chunks_committed or (unseen and not all(each.load.is_atomic for each in self._results))
         published: list[Summary] = []
         for result in self._results:
             try:

@@ -27,6 +27,8 @@ def total(summaries: Iterable[Summary]) -> Summary:
         tables[each["table"]] = None
         for count in ("read", "written", "rejected", "skipped"):
             result[count] += each[count]
+        if in_doubt := each.get("in_doubt"):
+            result["in_doubt"] = result.get("in_doubt", 0) + in_doubt
         result["created"] = result["created"] or each["created"]
         result["rejects_path"] = result["rejects_path"] or each["rejects_path"]
         result["error"] = result["error"] or each["error"]

@@ -40,6 +40,10 @@ class SinkLoad(Protocol):
     def in_process(self) -> bool:
         """Whether all workers are threads of this process."""
 
+    @property
+    def is_atomic(self) -> bool:
+        """Whether a failure leaves nothing stored."""
+
     def check(self) -> None:
         """Reach the destination, so that a mistake in its address shows before any work is done."""
 

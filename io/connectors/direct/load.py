@@ -30,6 +30,7 @@ class DirectLoad:
     in_process: bool
     in_flight: int
     flush_interval: float | None
+    is_atomic = False
 
     @property
     def table(self) -> str:

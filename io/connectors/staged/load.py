@@ -29,6 +29,10 @@ class Load:
     def in_process(self) -> bool:
         return self.run.in_process
 
+    @property
+    def is_atomic(self) -> bool:
+        return self.run.policy.commit == "atomic"
+
     def check(self) -> None:
         with contextlib.closing(self.open()) as session:
             session.describe()
