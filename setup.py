@@ -9,6 +9,8 @@ SYSTEMS: dict[str, list[str]] = {
     "kafka": ["confluent-kafka>=2.16"],
 }
 ALL = sorted({package for packages in SYSTEMS.values() for package in packages})
+# Not in `all`: Beam imports these whenever they are installed, which slows every start.
+CLOUDS = {"s3": ["apache-beam[aws]"], "gcp": ["apache-beam[gcp]"]}
 
 setup(
     name="beamload",
@@ -24,6 +26,7 @@ setup(
     install_requires=(ROOT / "requirements.txt").read_text(encoding="utf-8").splitlines(),
     extras_require={
         **SYSTEMS,
+        **CLOUDS,
         "all": ALL,
         "dev": [
             *ALL,
@@ -35,6 +38,7 @@ setup(
             "pytest-xdist",
             "ruff",
             "setuptools>=77",
+            "types-PyYAML",
             "types-tqdm",
         ],
         "benchmark": ["adbc-driver-postgresql", "dlt[postgres]"],

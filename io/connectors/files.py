@@ -12,6 +12,7 @@ import pyarrow as pa
 from apache_beam.io.filesystem import CompressionTypes
 from apache_beam.io.filesystems import FileSystems
 
+from connectors import object_storage
 from transforms.batch import FileVersion
 from transforms.errors import LoadError
 
@@ -62,7 +63,8 @@ def match_files(patterns: Sequence[str]) -> list[InputFile]:
 
 def find(pattern: str) -> list[InputFile]:
     if "://" in pattern:
-        found = FileSystems.match([pattern])[0].metadata_list
+        in_storage = object_storage.holds(pattern)
+        found = object_storage.find(pattern) if in_storage else FileSystems.match([pattern])[0].metadata_list
         return [InputFile(file.path, file.size_in_bytes, file.last_updated_in_seconds) for file in found]
     # Beam's own matching walks every folder below the pattern, and trips over brackets in a real name.
     pattern = os.path.expanduser(pattern)
@@ -108,15 +110,32 @@ def open_input(file: InputFile, encoding: str = "utf-8") -> Iterator[OpenFile]:
 
 
 def open_stored(path: str) -> BinaryIO:
+    if object_storage.holds(path):
+        return object_storage.open_object(path)
     return FileSystems.open(path, compression_type=CompressionTypes.UNCOMPRESSED)
 
 
 def create(path: str) -> BinaryIO:
     """Open a file for writing, making its folder if need be."""
+    if object_storage.holds(path):
+        return object_storage.create(path)
     with _explained(f"Cannot write {path}"):
         return FileSystems.create(
             path if "://" in path else os.path.abspath(path), "application/json", CompressionTypes.UNCOMPRESSED
         )
+
+
+def exists(path: str) -> bool:
+    with _explained(f"Cannot look for {path}"):
+        return bool(object_storage.find(glob.escape(path)) if object_storage.holds(path) else FileSystems.exists(path))
+
+
+def delete(path: str) -> None:
+    with _explained(f"Cannot delete {path}"):
+        if object_storage.holds(path):
+            object_storage.delete(path)
+        else:
+            FileSystems.delete([path])
 
 
 @contextmanager

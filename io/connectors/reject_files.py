@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 from typing import Any, BinaryIO
 
 import apache_beam as beam
-from apache_beam.io.filesystems import FileSystems
 from apache_beam.transforms.window import GlobalWindows
 
 from connectors import files
@@ -47,7 +46,7 @@ class RejectFile:
         """
         if not shards and not self.is_named:
             return
-        if shards and not FileSystems.exists(shards[0].path) and FileSystems.exists(self.path):
+        if shards and not files.exists(shards[0].path) and files.exists(self.path):
             return
         with files.create(self.path) as joined:
             if sum(shard.size for shard in shards) <= _MOST_BYTES_SORTED:
@@ -61,7 +60,8 @@ class RejectFile:
     def delete_shards(self) -> None:
         """Those of failed attempts too."""
         pattern = glob.escape(f"{self.path}.{self.run_id}.") + "*.part"
-        FileSystems.delete([file.path for file in files.find(pattern)])
+        for file in files.find(pattern):
+            files.delete(file.path)
 
 
 class WriteShard(beam.DoFn):
