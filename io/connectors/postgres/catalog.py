@@ -9,12 +9,12 @@ from psycopg import sql
 
 from connectors.postgres.connection import Connection
 from connectors.staged.shapes import Column
+from connectors.staged.table_names import split_table_name
 from transforms.column_types import ColumnType
 from transforms.errors import LoadError, UsageError
 
 INFERRED = "Beamload inferred this type, and --new_columns=add may widen it."
 _LONGEST_NAME_BYTES = 63
-_NAME_PART = r'"(?:[^"\0]|"")+"|[^."\0][^.\0]*'
 # No quote, comment or semicolon can pass. The server then confirms that it is a type name and nothing more.
 _TYPE_NAME = re.compile(r'(?:[\w .\[\]]|"[\w -]+"|\([\w ,]*(?:-\d+)?\))+')
 
@@ -76,12 +76,7 @@ class TableName:
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        match = re.fullmatch(rf"(?:({_NAME_PART})\.)?({_NAME_PART})", text)
-        if match is None:
-            raise UsageError(
-                f'The table is NAME or SCHEMA.NAME, with "quotes" around a part that holds a dot, not {text!r}.'
-            )
-        schema, name = (part[1:-1].replace('""', '"') if part and part[0] == '"' else part for part in match.groups())
+        schema, name = split_table_name(text)
         if max(len(name.encode()), len((schema or "").encode())) > _LONGEST_NAME_BYTES:
             raise UsageError(
                 f"PostgreSQL would cut the name {text!r} to {_LONGEST_NAME_BYTES} bytes. Choose a shorter one."

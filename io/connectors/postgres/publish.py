@@ -15,7 +15,7 @@ from connectors.staged.receipts import Receipt, Staged, by_shape, key_columns
 from connectors.staged.shapes import Column, Target
 from connectors.summary import Summary
 from transforms.column_types import Kind
-from transforms.errors import LoadError, quoted
+from transforms.errors import quoted
 
 
 class Publisher:
@@ -50,9 +50,8 @@ class Publisher:
         summary = publication.settle(move.rejects())
         skipped = sum(part.rows for part in parts) - moved - move.refused
         written = summary["written"] + sum(receipt.rows for receipt in publication.receipts) - skipped - move.refused
-        empties = self._policy.mode == "replace" and existing is not None and not written
-        if empties and not self._policy.allow_empty:
-            raise LoadError(f"The input has no rows for {self._target.name}. To empty it, give --allow_empty.")
+        if existing is not None:
+            self._policy.check_not_emptied(self._target.name, written)
 
         filled = {name for receipt in publication.receipts for name in receipt.shape.keys}
         sequences = Sequences(self._connection, self._table, filled)

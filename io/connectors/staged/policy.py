@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, get_args
 
-from transforms.errors import UsageError
+from transforms.errors import LoadError, UsageError
 
 Mode = Literal["append", "replace", "upsert", "skip_existing"]
 Commit = Literal["atomic", "chunk"]
@@ -42,6 +42,11 @@ class Policy:
     def why_skipped(self) -> str:
         by_key = {"upsert": "a later row had their key, or ", "skip_existing": "their key was there already, or "}
         return f"Rows were skipped because {by_key.get(self.mode, '')}a trigger dropped them."
+
+    def check_not_emptied(self, table: str, written: int) -> None:
+        """For a table that exists."""
+        if self.mode == "replace" and not written and not self.allow_empty:
+            raise LoadError(f"The input has no rows for {table}. To empty it, give --allow_empty.")
 
     def check_input(self, *, bounded: bool) -> None:
         if bounded and self.commit == "chunk" and self.mode == "upsert":

@@ -6,13 +6,14 @@ succeeded, and publish takes only the rows that a receipt names.
 
 import secrets
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 from connectors.staged.shapes import Column, Piece, Shape, Target
 from transforms.column_types import EMPTY, ColumnType, common_type
 from transforms.errors import LoadError, quoted
 from transforms.names import column_names, fold, match_columns
+from transforms.rejects import Reject
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,8 @@ class Receipt:
     source: str | None
     first_line: int | None
     spellings: tuple[str, ...]  # The keys of the text that was saved beside the rows.
+    # The piece's other rows, which the server would not stage. The writer takes them off before passing it on.
+    refused: Sequence[Reject] = field(default=(), kw_only=True, compare=False)
 
     @classmethod
     def of(cls, piece: Piece, first: int) -> Self:

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -31,6 +31,20 @@ class Column:
         return self.inferred and self.type == INTEGER and policy.new_columns == "add"
 
 
+class ColumnRules:
+    """A database's own steps before and after the cast of each column. By default there are none."""
+
+    def __init__(self) -> None:
+        self.notes: set[str] = set()
+
+    def before_cast(self, field: pa.Field, values: pa.Array, wanted: ColumnType | None) -> tuple[pa.Field, Cast]:
+        """`wanted` is None if the values are to decide the type."""
+        return field, Cast(values)
+
+    def after_cast(self, key: str, converted: Cast, column_type: ColumnType) -> Cast:
+        return converted
+
+
 @dataclass(frozen=True)
 class Target:
     name: str  # As messages show it.
@@ -39,6 +53,7 @@ class Target:
     stated: Mapping[str, Column]  # The user's types for columns that are created.
     time_zone: str
     check_other: Callable[[pa.Array, ColumnType, Spelling], Cast]  # Guards text that only the database can convert.
+    rules: ColumnRules = field(default_factory=ColumnRules)
 
 
 @dataclass(frozen=True)

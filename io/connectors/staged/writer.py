@@ -113,17 +113,17 @@ class _Writer:
         sending, self._sending = self._sending, None
         sent = sending.result() if sending else None
         self.tally.notes |= self._conformer.notes
+        if sent is None:
+            return []
+        self.receipts.append(replace(sent, refused=[]))
+        self.tally.rejected += len(sent.refused)
         if isinstance(sent, Receipt):
-            self.receipts.append(sent)
             self.tally.passed += sent.rows
-        elif sent:
-            self.receipts.append(replace(sent, refused=[]))
+        else:
             self.tally.passed += sent.written + sent.held_back
             self.tally.skipped += sent.skipped
-            self.tally.rejected += len(sent.refused)
             self.tally.notes |= sent.notes
-            return sent.refused
-        return []
+        return list(sent.refused)
 
     def close(self) -> None:
         # Queued behind any COPY in flight: after Ctrl-C, Beam tears down a step that is still working.
