@@ -13,6 +13,7 @@ from apache_beam.options.pipeline_options import FlinkRunnerOptions, PipelineOpt
 from apache_beam.runners.portability.fn_api_runner.fn_runner import FnApiRunner
 from apache_beam.runners.runner import PipelineRunner, create_runner
 
+from connectors.lanes import SinkOptions
 from connectors.monitor import monitor
 from pipelines.arguments import unknown_option_message
 from transforms.errors import LoadError, OutcomeUnknownError, UsageError
@@ -95,7 +96,7 @@ def _check_flags(flags: Sequence[str]) -> None:
         add_help=False, allow_abbrev=False, conflict_handler="resolve", exit_on_error=False
     )
     for options in PipelineOptions.__subclasses__():
-        if options.__module__ == PipelineOptions.__module__:
+        if options.__module__ == PipelineOptions.__module__ or options is SinkOptions:
             options._add_argparse_args(parser)  # type: ignore[arg-type]
     try:
         _, unknown = parser.parse_known_args(flags)

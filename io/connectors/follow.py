@@ -16,10 +16,10 @@ from apache_beam.transforms.core import RestrictionProvider
 from apache_beam.transforms.window import TimestampedValue
 from apache_beam.utils.timestamp import Duration
 
+from connectors.lanes import mark_capped
 from connectors.monitor import monitor
+from connectors.placement import is_local
 from transforms.errors import UsageError
-
-_LOCAL_RUNNERS = {"BundleBasedDirectRunner", "FnApiRunner", "SwitchingDirectRunner"}
 
 
 @dataclass(frozen=True)
@@ -50,11 +50,7 @@ class Follow(beam.PTransform[PBegin, PCollection[Any]]):
         polled: PCollection[Any] = (
             begin | beam.Impulse() | "Poll" >> beam.ParDo(_Poll(self._poll, self._seconds, local))
         )
-        return polled
-
-
-def is_local(pipeline: beam.Pipeline) -> bool:
-    return type(pipeline.runner).__name__ in _LOCAL_RUNNERS
+        return mark_capped(polled)  # One worker polls.
 
 
 def _prepare_local_runner(pipeline: beam.Pipeline) -> None:

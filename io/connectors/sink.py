@@ -15,16 +15,18 @@ from apache_beam.transforms.combiners import ToList
 from apache_beam.transforms.window import GlobalWindows
 
 from connectors.files import InputFile
+from connectors.lanes import IntoLanes, LettingGo, Spread, is_capped, lanes_for
+from connectors.metrics import count_bundle, count_outcome
+from connectors.placement import is_local, saved_as
 from connectors.reject_files import RejectFile, WriteShard, read_rejects
 from connectors.summary import Summary, raise_if_refused, summary_of
+from transforms.errors import UsageError
 from transforms.names import fold
 from transforms.rejects import REJECTS, TALLIES, Reject, Rejects, StepOutputs
 from transforms.tally import add_up
 
 T = TypeVar("T")
 FileChooser = Callable[[Sequence[InputFile]], list[InputFile]]
-
-_LOCAL_RUNNERS = {"BundleBasedDirectRunner", "FnApiRunner", "SwitchingDirectRunner"}
 
 
 class SinkLoad(Protocol):
@@ -65,6 +67,9 @@ class WriteResult:
 
 
 class Sink(beam.PTransform[PCollection[Any], Any]):
+    _connections_each = 1  # How many one worker opens.
+    _saved = False  # Whether the graph goes into a job that is run many times.
+
     def __init__(self, rejects: Rejects | None, *, raise_on_refusal: bool) -> None:
         super().__init__()
         self.rejects = rejects or Rejects()
@@ -74,15 +79,37 @@ class Sink(beam.PTransform[PCollection[Any], Any]):
         """For a source that feeds this sink alone: a function that leaves out the files that it need not read."""
         return list
 
+    def spread(self) -> Spread:
+        """For a source that feeds this sink alone: its `Reshuffle`, which keeps within `--max_connections`."""
+        return Spread(self._connections_each)
+
+    def display_data(self) -> dict[str, Any]:
+        """A sink adds its address, and never a secret or the reference to one."""
+        return {"max_rejects": self.rejects.limit.text} | ({"rejects": self.rejects.path} if self.rejects.path else {})
+
+    def _lineage(self, table: str) -> Sequence[str]:
+        """The system, and the names that lead to the table."""
+        return [type(self).__name__.removesuffix("Write").lower(), self.display_data().get("server", ""), table]
+
+    def _note_if_saved(self, rows: PCollection[Any]) -> None:
+        self._saved = rows.is_bounded and bool(saved_as(rows.pipeline.options))
+        if self._saved and not self.rejects.path:
+            raise UsageError("A saved job cannot pick a new place for each run's rejects. Name one with --rejects.")
+
     def _reject_file(self, table: str, run_id: str, folder: str | None) -> RejectFile:
         name = f"{fold(table)[:60]}-{time.strftime('%Y%m%d-%H%M%S')}-{run_id[:6]}.jsonl"
         unnamed = FileSystems.join(folder or platformdirs.user_state_dir("beamload"), "rejects", name)
-        return RejectFile(self.rejects.path or unnamed, run_id, is_named=bool(self.rejects.path))
+        # A saved job that restarts after its commit has nothing left to read, and must not empty the file.
+        return RejectFile(self.rejects.path or unnamed, run_id, is_named=bool(self.rejects.path) and not self._saved)
 
     def _write(self, rows: PCollection[Any], load: SinkLoad, writer: beam.DoFn, last_step: Any) -> WriteResult:
         """`last_step` makes the summary from one list: the writer's main output, and all tallies and reject shards."""
-        tagged = beam.ParDo(writer).with_outputs(REJECTS, TALLIES, main="receipts")
-        written = _unwindowed(rows, "Rows") | "Write" >> tagged
+        rows = _unwindowed(rows, "Rows")
+        if lanes := lanes_for(rows.pipeline, self._connections_each):
+            rows, writer = rows if is_capped(rows) else rows | "Cap connections" >> IntoLanes(lanes), LettingGo(writer)
+        written = rows | "Write" >> beam.ParDo(writer).with_outputs(REJECTS, TALLIES, main="receipts")
+        written[TALLIES] | "Count bundle" >> beam.Map(count_bundle)
+        count = "Count outcome" >> beam.Map(count_outcome, self._lineage(load.table))
         self.rejects.add(StepOutputs(written[REJECTS], written[TALLIES]))
         outputs = [written.receipts]
         for number, step in enumerate(self.rejects.close(), 1):
@@ -93,9 +120,11 @@ class Sink(beam.PTransform[PCollection[Any], Any]):
             ]
         if not rows.is_bounded:
             summaries = written[TALLIES] | "Summarize" >> beam.FlatMap(_summarize, load.table)
+            summaries | count
             return WriteResult(summaries, load, self.rejects.output)
         # ToList gives an empty list for no input, so the last step always runs.
         summary = outputs | "Gather" >> beam.Flatten() | "List" >> ToList() | last_step
+        summary | count
         if self._raise_on_refusal:
             summary |= "Check" >> beam.Map(raise_if_refused)
         # From the file, because only it has the rows that the server refused.
@@ -111,7 +140,7 @@ def temp_folder(rows: PCollection[Any]) -> str | None:
 
 def runs_in_process(rows: PCollection[Any]) -> bool:
     mode = rows.pipeline.options.view_as(DirectOptions).direct_running_mode
-    return type(rows.pipeline.runner).__name__ in _LOCAL_RUNNERS and mode != "multi_processing"
+    return is_local(rows.pipeline) and mode != "multi_processing"
 
 
 def only(kind: type[T], outputs: Iterable[object]) -> list[T]:

@@ -40,8 +40,11 @@ class DirectWrite(Sink):
         if in_flight < 1 or not (flush_interval is None or flush_interval > 0):
             raise UsageError("--in_flight and --flush_interval must be above 0.")
         self._destination = destination
-        self._in_flight = in_flight
+        self._in_flight = self._connections_each = in_flight
         self._flush_interval = flush_interval
+
+    def display_data(self) -> dict[str, Any]:
+        return super().display_data() | {"table": self._destination.table, "in_flight": self._in_flight}
 
     def new_load(self, *, folder: str | None = None, in_process: bool = False) -> DirectLoad:
         file = self._reject_file(self._destination.table, secrets.token_hex(8), folder)
@@ -51,6 +54,7 @@ class DirectWrite(Sink):
 
     def expand(self, rows: PCollection[Any]) -> Any:
         """Returns a `WriteResult`. Beam would take that annotation for a type hint, and warn."""
+        self._note_if_saved(rows)
         load = self.new_load(folder=temp_folder(rows), in_process=runs_in_process(rows))
         writer = Write(load, bounded=rows.is_bounded, raises=self._raise_on_refusal or not rows.is_bounded)
         return self._write(rows, load, writer, "Conclude" >> beam.Map(_conclude, load))

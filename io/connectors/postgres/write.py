@@ -87,4 +87,9 @@ class PostgresWrite(StagedWrite):
         )
 
     def display_data(self) -> dict[str, Any]:
-        return {"server": str(self._table.server), "table": self._table.table}
+        return super().display_data() | {"server": str(self._table.server)}
+
+    def _lineage(self, table: str) -> Sequence[str]:
+        stated = self._table.server.parameters
+        address = f"{stated.get('host', 'localhost')}:{stated.get('port', 5432)}"
+        return ["postgresql", address, stated.get("dbname", ""), self._table.name.schema or "", self._table.name.name]

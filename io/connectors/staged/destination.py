@@ -20,10 +20,12 @@ class Run:
     id: str  # Made when the graph is built, so that a restarted job publishes once.
     policy: Policy
     in_process: bool  # Whether all workers are threads of one process, with which the job ends.
+    saved: bool = False  # The graph is run many times, so `id` cannot name a load.
+    saved_load_id: str | None = None  # What names it instead. Only publish knows it.
 
     @property
     def load_id(self) -> str:
-        return self.policy.load_id or self.id
+        return self.policy.load_id or self.saved_load_id or self.id
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,15 @@
 """One load's identity and settings, as every step of it knows them."""
 
 import contextlib
-from dataclasses import dataclass
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from connectors.monitor import monitor
 from connectors.reject_files import RejectFile
 from connectors.running_limit import running_limits
 from connectors.staged.destination import Destination, Run, Session
+from connectors.staged.receipts import Receipt
 from connectors.summary import Summary
 from transforms.cast import Spelling
 from transforms.errors import LoadError
@@ -39,6 +42,13 @@ class Load:
 
     def open(self) -> Session:
         return self.destination.open(self.run)
+
+    def named_by(self, receipts: Sequence[Receipt]) -> "Load":
+        """A saved job's load is named by its receipts, which are new in each run and the same if publish is retried."""
+        if not self.run.saved:
+            return self
+        name = f"{min(receipt.first for receipt in receipts):x}" if receipts else secrets.token_hex(8)
+        return replace(self, run=replace(self.run, saved_load_id=f"{self.run.id}-{name}"))
 
     def clean_up_at_exit(self) -> None:
         if self.run.in_process:

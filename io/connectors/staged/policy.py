@@ -53,3 +53,13 @@ class Policy:
             raise UsageError("--mode=upsert needs the whole input to find each key's last row, so not --commit=chunk.")
         if not bounded and (self.commit != "chunk" or self.load_id or self.only_new_files):
             raise UsageError('An input that never ends needs commit="chunk", and has no load_id or only_new_files.')
+
+    def check_saved(self) -> None:
+        """A saved job cannot tell a new run from a restart, so running it again must be harmless."""
+        if self.mode == "append" and not self.only_new_files:
+            raise UsageError(
+                "A saved job cannot tell a new run from a restart, so it could append its rows twice. "
+                "Load files with --only_new_files, or choose another --mode."
+            )
+        if self.load_id or self.commit == "chunk":
+            raise UsageError("A saved job has one ID for all of its runs, so not --load_id or --commit=chunk.")

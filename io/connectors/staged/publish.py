@@ -21,6 +21,7 @@ def publish(load: Load, outputs: Sequence[Receipt | Committed | Tally | Shard]) 
     """Runs once all writers are done. Running it again changes nothing, and gives the same summary."""
     monitor.check()
     monitor.publishing = True
+    load = load.named_by(only(Receipt, outputs))
     load.clean_up_at_exit()
     totals, shards, chunks = add_up(only(Tally, outputs)), only(Shard, outputs), only(Committed, outputs)
     so_far = summary_of(load.table, totals, written=sum(chunk.written for chunk in chunks))

@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import asdict
 from functools import partial
 from typing import Any
 
@@ -45,8 +46,13 @@ class StagedWrite(Sink):
             return list
         return partial(_choose_files, self._destination, Run(secrets.token_hex(8), self._policy, in_process=False))
 
+    def display_data(self) -> dict[str, Any]:
+        policy = {name: value for name, value in asdict(self._policy).items() if value}
+        key = {"key": ", ".join(self._policy.key)} if self._policy.key else {}
+        return super().display_data() | policy | key | {"table": self._destination.table}
+
     def new_load(self, *, folder: str | None = None, in_process: bool = False) -> Load:
-        run = Run(secrets.token_hex(8), self._policy, in_process)
+        run = Run(secrets.token_hex(8), self._policy, in_process, saved=self._saved)
         file = self._reject_file(self._destination.table, run.id, folder)
         return Load(run, self._destination, self._spelling, self.rejects.limit, file)
 
@@ -57,6 +63,9 @@ class StagedWrite(Sink):
             raise UsageError(
                 "only_new_files needs the source to know this sink. Give it sink=, as in CsvRead(..., sink=write)."
             )
+        self._note_if_saved(rows)
+        if self._saved:
+            self._policy.check_saved()
         load = self.new_load(folder=temp_folder(rows), in_process=runs_in_process(rows))
         return self._write(rows, load, Write(load, bounded=rows.is_bounded), "Publish" >> beam.Map(_publish, load))
 
