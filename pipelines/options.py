@@ -24,6 +24,13 @@ def names(text: str) -> list[str]:
     return text.split(",")
 
 
+def header_rows(text: str) -> int:
+    rows = {"true": "1", "false": "0"}.get(text.lower(), text)
+    if not rows.isdecimal():
+        raise argparse.ArgumentTypeError("write true, false or a number of rows")
+    return int(rows)
+
+
 def pairs(text: str) -> list[tuple[str, str]]:
     """Reads NAME:VALUE,NAME:VALUE. A comma inside brackets belongs to its value."""
     found = [each.rpartition(":") for each in re.split(r",(?![^(]*\))", text)]
@@ -59,6 +66,11 @@ class Options:
     delimiter: str | None = option(READING, "CHARACTER", "default: comma, semicolon, tab or pipe, as each file shows")
     encoding: str | None = option(READING, "NAME", "such as cp1252 or utf-16 (default: utf-8)")
     skip_rows: int | None = option(READING, "N", "lines above the header (default: a title is recognised)", type=int)
+    header: int | None = option(READING, "true|false|N", "whether there is one, or its rows (default: one row)",
+                                type=header_rows)
+    columns: list[str] | None = option(READING, "A,B", "names for a CSV file's columns, with --header", type=names)
+    pad_short_rows: bool = option(READING, None, "give NULL for the last fields that a row lacks")
+    decimal_mark: str | None = option(READING, ".|,", "default: as each column's values show")
     null: list[str] | None = option(READING, "WORD", "a word that means NULL, such as NA; repeatable", action="append")
     types: list[tuple[str, str]] | None = option(READING, "NAME:TYPE,...",
                                                  "for a new table, such as 'zip:text,price:numeric(10,2)'",

@@ -10,7 +10,7 @@ from connectors.summary import Summary, blank_summary
 from transforms.rejects import Reject, describe
 
 _WIDEST_CELL = 30
-_MOST_NOTES = 10
+_MOST_NOTES = 20
 
 
 def write_report(path: str, summaries: Sequence[Summary], seconds: float) -> None:
@@ -46,7 +46,7 @@ def summary_lines(summary: Summary, seconds: float) -> Iterator[str]:
         yield "  {read:,} read, {written:,} written, {rejected:,} rejected, {skipped:,} skipped".format_map(summary)
         if summary["created"]:
             yield "  Created the table: " + ", ".join(f"{name} {kind}" for name, kind in summary["created"].items())
-    yield from (f"  {note}" for note in summary["notes"][:_MOST_NOTES])
+    yield from _note_lines(summary["notes"])
     yield from _reject_lines(summary["first_rejects"], summary["rejected"])
     if summary["rejects_path"]:
         yield f"The rejected rows are in {summary['rejects_path']}"
@@ -62,7 +62,7 @@ def preview_lines(preview: Preview) -> Iterator[str]:
     yield from table_lines([column.name for column in preview.columns], preview.rows)
     yield ""
     yield f"{_rows(preview.read)} read, of which {preview.rejected:,} would be rejected. Nothing was changed."
-    yield from (f"  {note}" for note in preview.notes[:_MOST_NOTES])
+    yield from _note_lines(preview.notes)
     yield from _reject_lines(preview.first_rejects, preview.rejected)
 
 
@@ -76,6 +76,12 @@ def table_lines(names: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> Iter
 def _cell(value: object) -> str:
     text = "NULL" if value is None else "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(value))
     return text if len(text) <= _WIDEST_CELL else text[: _WIDEST_CELL - 1] + "…"
+
+
+def _note_lines(notes: Sequence[str]) -> Iterator[str]:
+    yield from (f"  {note}" for note in notes[:_MOST_NOTES])
+    if len(notes) > _MOST_NOTES:
+        yield f"  … and {len(notes) - _MOST_NOTES:,} more notes, which a load's --report lists."
 
 
 def _reject_lines(first: Sequence[Reject], count: int) -> Iterator[str]:

@@ -59,6 +59,10 @@ def test_only_an_unquoted_empty_field_is_null():
     assert read('a,b\nNA,"NA"\n', null="NA")[0] == [(None, "NA", 2)]
 
 
+def test_quoted_empty_field_can_be_named_as_null():
+    assert read('"a","b"\n"1",""\n', null='""')[0] == [("1", None, 2)]
+
+
 def test_blank_line_of_a_single_column_is_a_null():
     assert read("a\n1\n\n2\n")[0] == [("1", 2), (None, 3), ("2", 4)]
 
@@ -74,16 +78,16 @@ def test_quotes_and_line_breaks_survive_any_cut(chunk_bytes):
 @given(st.text('a,"\n\r', max_size=40), st.integers(1, 30), st.integers(1, 10))
 def test_any_text_reads_as_pythons_csv_module_does(body, chunk_bytes, tail_bytes):
     """Where that module's strict mode objects, we reject a row or refuse the file."""
-    reader, expected = csv.reader(io.StringIO(body, newline=""), strict=True), []
+    reader, expected = csv.reader(io.StringIO(body, newline=""), strict=True), [("x", "y", 2)]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(records, "_TAIL_BYTES", tail_bytes)
         patch.setattr(chunks, "_BLOCK_BYTES", chunk_bytes)
         try:
-            rows, rejects = read("x,y\n" + body, chunk_bytes=chunk_bytes, delimiter=",", skip_rows=0)
+            rows, rejects = read("x,y\nx,y\n" + body, chunk_bytes=chunk_bytes, delimiter=",", skip_rows=0)
         except LoadError as error:
             rows, rejects = None, [{"reason": str(error)}]
     try:
-        while (line := reader.line_num + 2) and (fields := next(reader, None)) is not None:
+        while (line := reader.line_num + 3) and (fields := next(reader, None)) is not None:
             expected.append((*fields, line))
     except csv.Error:
         assert any("quote" in reject["reason"] for reject in rejects)
@@ -136,6 +140,10 @@ def test_compressed_file_is_read_whole_or_refused(suffix, compress):
         '\ufeff"id", name \r\n1,"a, b"\r\n,\r\n  \r\n2,c\r\n\r\n',
         '\n\nid,name\n1,"a, b"\n2,c\n',
         'Stock list\nid,name\n1,"a, b"\n2,c\n',
+        'id, name\n1, "a, b"\n2, c\n',
+        'id,name,\n1,"a, b",\n2,c,""\n',
+        'id,name,,\n1,"a, b"\n2,c,,\n',
+        'id,name\n1,"a, b",\n2,c,\n',
         "Stock, by name;\n;\nid;name\n1;a, b\n2;c\n",
     ],
 )
@@ -152,6 +160,10 @@ def test_file_as_people_save_it_reads_like_a_clean_one(content):
         (b"a,b\n1,x\n2,caf\xe9\n", "line 3: the text is not UTF-8.*--encoding"),
         (b"a,b\n1,x,caf\xe9\n", "line 2: the text is not UTF-8"),
         ("a,b\n1,2\n".encode("utf-16"), "--encoding"),
+        ("1,mug,2024-01-02\n2,cup,2024-01-03\n", "line 1 looks like a row of data.*--header=false"),
+        ("mug;1,5\ncup;2\n", "--header=false"),
+        ("item,Size,\nname,width,height\nmug,1,2\ncup,3,4\n", "line 2 looks like a second row.*--header=2"),
+        ("id,price\n,EUR\n1,2\n2,3\n", "--header=2"),
         (b"PK\x03\x04zip", "not a text file"),
         ('a,"b\n1,2\n', "quote"),
     ],
@@ -165,6 +177,52 @@ def test_options_settle_what_is_unclear():
     assert read("junk\nname\nSmith, Jo\n", skip_rows=1, delimiter=";")[0] == [("Smith, Jo", 3)]
     for encoding in ("cp1252", "utf-16"):
         assert read("é,b\ncafé,€\n".encode(encoding), encoding=encoding)[0] == [("café", "€", 2)]
+
+
+def columns(content, **options):
+    table = pa.Table.from_batches(batch for batch, _ in CsvRead(write("in.csv", content), **options).batches())
+    return table.drop_columns([LINE]).to_pydict()
+
+
+def test_header_may_be_absent_or_take_two_rows():
+    assert columns("\ufeff1,a\n2,b\n", header=False) == {"column_1": ["1", "2"], "column_2": ["a", "b"]}
+    assert read("1,a\n2,b\n", header=False, chunk_bytes=1)[0] == [("1", "a", 1), ("2", "b", 2)]
+    assert columns("1,a\n2,b\n", header=True) == {"1": ["2"], "a": ["b"]}
+    assert columns("1,a\n", header=False, columns=["id", "name"]) == {"id": ["1"], "name": ["a"]}
+    assert list(columns(",Size,\nname,width,height\nmug,1,2\n", header=2)) == ["name", "Size width", "Size height"]
+    with pytest.raises(LoadError, match="has 2 columns"):
+        columns("1,a\n", header=False, columns=["id"])
+    with pytest.raises(UsageError, match="--header=false"):
+        CsvRead("in.csv", columns=["id"])
+
+
+@pytest.mark.parametrize("header", ["place,2023,2024", ",0,1", "place,1/22/20,1/23/20", "place,Q1,2024"])
+def test_header_may_hold_years_positions_or_dates(header):
+    assert len(read(f"{header}\nOslo,n/a,-\nRome,3,4\nBern,5,6\n")[0]) == 3
+
+
+@pytest.mark.parametrize("chunk_bytes", [1, 1000])
+def test_space_after_a_separator_goes_only_if_it_is_the_files_habit(chunk_bytes):
+    spaced = 'a, b, c\n1, "x, \ny",  z\n2, , ""\n3, "say ""hi"", ", w\n'
+    expected = [("1", "x, \ny", " z", 2), ("2", None, "", 4), ("3", 'say "hi", ', "w", 5)]
+    assert read(spaced, chunk_bytes=chunk_bytes) == (expected, [])
+    assert columns("a,b\n1, x\n2, y\n3, z\n")["b"] == ["x", "y", "z"]
+    assert columns("a,b\n1, x\n2,y\n3, z\n4, z\n")["b"] == [" x", "y", " z", " z"]
+
+
+@pytest.mark.parametrize("name", ["in.csv", "in.csv.gz"])
+def test_short_rows_are_padded_only_where_the_whole_file_is_empty(name, monkeypatch):
+    monkeypatch.setattr(chunks, "_BLOCK_BYTES", 8)
+    content = b"a,b,c,d\n1,x,y\n2,x\n  \n3,x,,\n4,x,y,\n"
+    content = gzip.compress(content) if name.endswith("gz") else content
+    rows, (reject,) = read(content, name, chunk_bytes=1)
+    assert rows == [("1", "x", "y", None, 2), ("3", "x", None, None, 5), ("4", "x", "y", None, 6)]
+    assert (reject["record"], "--pad_short_rows" in reject["reason"]) == ("2,x", True)
+    assert read(content, name, pad_short_rows=True)[0][1] == ("2", "x", None, None, 3)
+
+
+def test_late_value_in_a_column_without_a_name_is_kept():
+    assert read("a,b,\n1,x,\n2,y,note\n", chunk_bytes=1)[0] == [("1", "x", 2), ("2", "y", "note", 3)]
 
 
 def test_paths():

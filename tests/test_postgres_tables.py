@@ -64,6 +64,33 @@ def test_each_file_is_read_by_its_own_header(db):
     assert db.rows() == [(1, None, None), (Decimal("2.5"), date(2024, 1, 2), "x")]
 
 
+def test_file_without_a_header_fills_the_columns_in_order(db):
+    db.run("CREATE TABLE t (name text, twice int GENERATED ALWAYS AS (2 * n) STORED, n int)")
+    with pytest.raises(LoadError, match="If it has no header, give --header=false"):
+        load_csv(db, "mug,1\n")
+    summary, _ = load_csv(db, read={"header": False})
+    assert (db.rows(), summary["notes"]) == (
+        [("mug", 2, 1)],
+        ["The input has no header, so its fields went in order to: name, n."],
+    )
+    with pytest.raises(LoadError, match="--columns"):
+        load_csv(db, "cup\n", read={"header": False})
+
+
+def test_summary_says_what_was_detected(db):
+    summary, _ = load_csv(db, "Stock\n\nitem; n; spare; \nmug; 1; ; \ncup; 2\n;;;\nTotal; 3; ; \n")
+    assert (db.types(), counts(summary)) == ({"item": "text", "n": "bigint", "spare": "text"}, (4, 3, 0, 1))
+    assert summary["notes"] == [
+        "Empty fields past the last named column were left out.",
+        "Fields are separated by semicolons.",
+        "Rows that hold only separators were skipped.",
+        "Short rows were padded with NULL.",
+        'Skipped the title "Stock" above the header.',
+        "The space after each separator was dropped.",
+        'in.csv, line 7 starts with "Total". If it is a row of totals, it does not belong.',
+    ]
+
+
 def test_header_alone_creates_an_empty_table(db):
     assert counts(load_csv(db, "a,b\n")[0]) == (0, 0, 0, 0)
     assert (db.types(), db.rows()) == ({"a": "text", "b": "text"}, [])

@@ -31,6 +31,7 @@ class Reject(Fault):
     line: int | None  # Where the record starts. Unknown once a user's own step has turned batches into rows.
     record: dict[str, Any] | str  # The raw text, if it could not be split into columns.
     also: NotRequired[list[Fault]]  # The row's other bad values.
+    notations: NotRequired[dict[str, str]]  # By column, how the input writes what is not plain in the record.
 
 
 def describe(reject: Reject) -> str:

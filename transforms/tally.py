@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from transforms.batch import FileVersion
 from transforms.errors import LoadError, quoted
+from transforms.notes import merge_notes
 
 
 @dataclass
@@ -42,7 +43,7 @@ def add_up(tallies: Iterable[Tally]) -> Totals:
             raise LoadError(f"Rows went missing inside Beamload, so nothing was loaded. Please report this: {tally}")
     rejected, skipped = sum(tally.rejected for tally in tallies), sum(tally.skipped for tally in tallies)
     ends = [tally for tally in tallies if tally.is_sink] or [tally for tally in tallies if tally.is_source]
-    notes = sorted({note for tally in tallies for note in tally.notes})
+    notes = merge_notes(note for tally in tallies for note in tally.notes)
     if made := sum(tally.made for tally in tallies):
         notes.append(f"Arrays made {made:,} more rows than there were records. They count as read.")
     if any(tally.is_sink for tally in tallies):

@@ -7,5 +7,7 @@ from pipelines.runner import Runner
 
 
 def source(options: Options, runner: Runner, sink: Sink) -> CsvRead:
-    reading = options.pick("delimiter", "encoding", "skip_rows", "null")
+    reading = options.pick(
+        "delimiter", "encoding", "skip_rows", "header", "columns", "pad_short_rows", "decimal_mark", "null"
+    )
     return CsvRead(options.input or [], batched=True, sink=sink, **reading)

@@ -12,7 +12,7 @@ from transforms.column_types import ColumnType, Kind
 from transforms.errors import quoted
 from transforms.text_buffers import text_bytes
 
-_NULL_WORDS = {"na", "n/a", "#n/a", "nan", "null", "none", "nil", "-", "\\n"}
+NULL_WORDS = {"na", "n/a", "#n/a", "nan", "null", "none", "nil", "-", "\\n"}
 
 
 def cast(values: pa.Array, target: ColumnType, spelling: Spelling) -> Cast:
@@ -66,6 +66,6 @@ def _check_text(text: pa.Array, target: ColumnType) -> Cast:
 
 
 def _reason(value: str, problem: str) -> str:
-    if value.lower() in _NULL_WORDS:
+    if value.lower() in NULL_WORDS:
         problem = f"{problem.partition('. ')[0]}. If it means NULL, give --null='{value}'"
     return f"{quoted(value)} {problem}."

@@ -1,6 +1,7 @@
 """Respelling dates as ISO by a strptime pattern. Arrow's own strptime would turn 30 February into 1 March."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -56,11 +57,23 @@ class DateFormat:
         parts = dict(zip(matches.type.names, matches.flatten(), strict=True))
         pieces = [_year(parts), "-", _month(parts), "-", _two_digits(parts["d"])]
         if "time" in parts:
-            return pc.binary_join_element_wise(*pieces, parts["time"], "")
+            short_hour = pc.equal(pc.find_substring(parts["time"], ":"), 2)
+            time = pc.if_else(short_hour, pc.binary_replace_slice(parts["time"], 1, 1, "0"), parts["time"])
+            return pc.binary_join_element_wise(*pieces, time, "")
         pieces += [" ", _hour(parts), ":", parts.get("M", "00"), ":", parts.get("S", "00")]
         if "f" in parts:
             pieces += [".", parts["f"]]
         return pc.binary_join_element_wise(*pieces, parts.get("z", ""), "")
+
+
+def to_iso(text: pa.Array, formats: Sequence[DateFormat]) -> pa.Array:
+    """Respell each value by the first format that it matches. Others stay as they are."""
+    encoded = text.dictionary_encode()  # Dates repeat, and taking one apart is slow.
+    distinct, iso = encoded.dictionary, pa.nulls(len(encoded.dictionary), pa.string())
+    for date_format in formats:
+        if iso.null_count and pc.match_substring_regex(distinct, date_format.regex).true_count:
+            iso = pc.coalesce(iso, date_format.to_iso(distinct))
+    return pc.coalesce(iso, distinct).take(encoded.indices)
 
 
 def _problem(used: list[str]) -> str | None:

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from transforms.cast.date_format import DateFormat
+from transforms.cast.date_format import DateFormat, to_iso
 from transforms.cast.parser import PADDING
 from transforms.errors import UsageError
 
@@ -30,8 +30,4 @@ class Spelling:
         return cls(tuple(map(DateFormat.parse, patterns)), zone)
 
     def to_iso(self, text: pa.Array) -> pa.Array:
-        """Respell each value by the first format that it matches. Others stay as they are."""
-        if not self.date_formats:
-            return text
-        text = pc.ascii_trim(text, PADDING)
-        return pc.coalesce(*(date_format.to_iso(text) for date_format in self.date_formats), text)
+        return to_iso(pc.ascii_trim(text, PADDING), self.date_formats) if self.date_formats else text

@@ -1,19 +1,23 @@
 """Cutting a file into chunks that workers read on their own, and reading one."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
 from typing import BinaryIO
 
 from connectors.csv.header import Header, read_header
 from connectors.csv.options import CsvOptions
-from connectors.csv.parse import Parsed, parse_block
+from connectors.csv.parse import BlockParser, Parsed, is_blank
 from connectors.csv.records import MOST_RECORD_BYTES, RecordTooLongError, blocks, count_lines, last_record_end
 from connectors.files import InputFile, OpenFile, open_input
 from connectors.monitor import monitor
+from transforms.batch import LINE, FileVersion
 from transforms.errors import LoadError
 
 _BLOCK_BYTES = 4 << 20
+_one_search = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,10 @@ class Chunk:
     start: int
     size: int | None  # None reaches to the end of a file that can only be read from its start.
     first_line: int
+
+    @property
+    def is_last(self) -> bool:
+        return self.size is None or self.start + self.size == self.file.size
 
 
 def plan_chunks(file: InputFile, options: CsvOptions) -> Iterator[Chunk]:
@@ -42,7 +50,7 @@ def plan_chunks(file: InputFile, options: CsvOptions) -> Iterator[Chunk]:
             monitor.check()
             opened.content.seek(start)
             block = opened.content.read(window)
-            if size := last_record_end(block, ord(header.delimiter)):
+            if size := last_record_end(block, header.separator):
                 yield Chunk(file, header, start, size, first_line)
                 start, first_line, window = start + size, first_line + count_lines(block, size), options.chunk_bytes
             elif window > MOST_RECORD_BYTES:
@@ -55,17 +63,40 @@ def plan_chunks(file: InputFile, options: CsvOptions) -> Iterator[Chunk]:
 def read_chunk(chunk: Chunk, options: CsvOptions) -> Iterator[tuple[Parsed, int]]:
     """Each parsed block, with the stored bytes read for it. No rows give one empty batch, which has the columns."""
     line, position, any_read = chunk.first_line, 0 if chunk.size is None else chunk.start, False
+    least_fields = partial(_least_fields, chunk.file, chunk.header, options)
+    parser = BlockParser(chunk.file, chunk.header, options.null, least_fields)
     with _open_at(chunk.file, chunk.start, options) as opened:
         try:
-            for block in blocks(opened.content, ord(chunk.header.delimiter), _BLOCK_BYTES, chunk.size):
-                parsed = parse_block(block, chunk.header, options.null, chunk.file, line)
+            for block in blocks(opened.content, chunk.header.separator, _BLOCK_BYTES, chunk.size):
+                parsed = parser.parse(block, line)
                 yield parsed, opened.stored.tell() - position
                 line, position, any_read = line + parsed.line_count, opened.stored.tell(), True
         except RecordTooLongError:
             raise _too_long(chunk.file, line) from None
     chunk.file.check_unchanged()
     if not any_read:
-        yield parse_block(b"", chunk.header, options.null, chunk.file, line), 0
+        yield parser.parse(b"", line), 0
+
+
+def _least_fields(file: InputFile, header: Header, options: CsvOptions) -> int:
+    if options.pad_short_rows:
+        return 1
+    with _one_search:
+        return _last_filled(file, file.version, header, options)
+
+
+@lru_cache(maxsize=64)
+def _last_filled(file: InputFile, _: FileVersion, header: Header, options: CsvOptions) -> int:
+    """The number of the last column that has a value anywhere in the file. Its first block usually tells."""
+    last = 1
+    whole = Chunk(file, header, header.size, None, header.lines + 1)
+    for parsed, _size in read_chunk(whole, replace(options, pad_short_rows=True)):
+        monitor.check()
+        filled = {name for name in parsed.batch.schema.names if name != LINE and not is_blank(parsed.batch[name])}
+        last = max([last, *(number for number, name in enumerate(header.names, 1) if name in filled)])
+        if last == len(header.names):
+            break
+    return last
 
 
 @contextmanager

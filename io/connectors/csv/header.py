@@ -1,56 +1,31 @@
-"""Finding a file's delimiter and header."""
+"""Finding a file's separator and header."""
 
 import codecs
-import csv
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import islice
+from itertools import accumulate, takewhile, zip_longest
 
+from connectors.csv.layout import Layout, Record
 from connectors.csv.options import CsvOptions, is_delimiter
+from connectors.csv.records import Separator
 from connectors.files import InputFile, open_input
 from transforms.errors import LoadError, quoted
 from transforms.names import distinct
 
 MOST_COLUMNS = 10_000
 _SAMPLE_BYTES = 256 << 10
-_SAMPLE_RECORDS = 50
 _DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "pipes"}
 
 
 @dataclass(frozen=True)
 class Header:
     names: tuple[str, ...]
-    delimiter: str
+    unnamed: int  # How many of the last columns have no name.
+    separator: Separator
+    points_in_doubt: bool
     size: int  # Of all that stands before the first row, in bytes of UTF-8.
     lines: int
     notes: tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class _Record:
-    fields: list[str]  # Empty if its quotes make no sense with this delimiter.
-    first_line: int
-    last_line: int
-
-    @cached_property
-    def filled(self) -> int:
-        return sum(bool(field.strip()) for field in self.fields)
-
-
-@dataclass(frozen=True)
-class _Reading:
-    """The top of a file, supposing one delimiter."""
-
-    delimiter: str
-    titles: list[_Record]
-    header: _Record
-    rows: list[_Record]
-
-    @property
-    def plausibility(self) -> tuple[bool, float, bool]:
-        width = len(self.header.fields)
-        fitting = sum(len(row.fields) == width for row in self.rows) / max(1, len(self.rows))
-        return width > 1, fitting if width > 1 else 0, not self.titles
 
 
 def read_header(file: InputFile, options: CsvOptions) -> Header | None:
@@ -60,86 +35,96 @@ def read_header(file: InputFile, options: CsvOptions) -> Header | None:
     complete = len(sample) < _SAMPLE_BYTES
     mark = codecs.BOM_UTF8 if sample.startswith(codecs.BOM_UTF8) else b""
     raw = sample.removeprefix(mark).splitlines(keepends=True)[: None if complete else -1]
-    lines = [line.decode(errors="replace") for line in raw]
-    delimiter, skipped = options.delimiter, options.skip_rows or 0
-    if lines and lines[0].lower().startswith("sep=") and is_delimiter(stated := lines[0][4:].rstrip("\r\n")):
-        delimiter, skipped = delimiter or stated, max(skipped, 1)
     if sample.startswith((b"PK\x03\x04", b"\x1f\x8b", b"\xfd7zXZ", b"PAR1", b"\x28\xb5\x2f\xfd")):
         raise LoadError(f"{file.path} is not a text file. Save it as CSV, or end its name in .gz, .zst or .bz2.")
-    present = delimiter or [each for each in _DELIMITERS if each == "," or each.encode() in sample]
-    candidates = [_read(lines, skipped, each, options.skip_rows is None) for each in present]
-    readings = sorted(filter(None, candidates), key=lambda reading: reading.plausibility, reverse=True)
-    if not readings:
+    layouts = _layouts([line.decode(errors="replace") for line in raw], options)
+    if not layouts:
         if complete:
             return None
         raise LoadError(f"{file.path} has no header in its first {_SAMPLE_BYTES >> 10} KB. Is it a CSV file?")
-    best = readings[0]
-    top = b"".join(raw[: best.header.last_line])
-    _check_text(file, top, best)
-    _check_certain(file, readings)
-    names = [name.strip() or f"column_{position}" for position, name in enumerate(best.header.fields, 1)]
-    notes = [f"Skipped the title {quoted(' '.join(title.fields).strip())} above the header." for title in best.titles]
-    if best.delimiter != "," and not delimiter:
-        notes.append(f"Fields are separated by {_DELIMITERS[best.delimiter]}.")
-    return Header(tuple(distinct(names)), best.delimiter, len(mark) + len(top), best.header.last_line, tuple(notes))
+    best = layouts[0]
+    _check_text(file, b"".join(raw[: best.first.last_line]), best)
+    _check_certain(file, layouts, options)
+    rows = [best.first, *best.rows][: 1 if options.header is None else options.header]
+    names = list(options.columns) or (_joined(rows) if rows else [""] * len(best.first.fields))
+    if len(names) != len(best.first.fields):
+        raise LoadError(f"--columns has {len(names)} names, but {file.path} has {len(best.first.fields)} columns.")
+    names += [""] * (len(rows) == 1 and best.rows_end_in_a_separator)
+    lines = rows[-1].last_line if rows else best.first.first_line - 1
+    return Header(
+        tuple(distinct([name or f"column_{position}" for position, name in enumerate(names, 1)])),
+        len(list(takewhile("".__eq__, reversed(names)))) if any(names) else 0,
+        best.separator,
+        best.points_in_doubt and not options.decimal_mark,
+        len(mark) + sum(map(len, raw[:lines])),
+        lines,
+        _notes(best, options),
+    )
 
 
-def _read(lines: list[str], skipped: int, delimiter: str, find_titles: bool) -> _Reading | None:
-    reader = csv.reader(islice(lines, skipped, None), delimiter=delimiter, strict=True)
-    records: list[_Record] = []
-    while len(records) < _SAMPLE_RECORDS and (first_line := skipped + reader.line_num + 1) <= len(lines):
-        try:
-            record = _Record(next(reader), first_line, skipped + reader.line_num)
-            if record.filled:
-                records.append(record)
-        except csv.Error:
-            records.append(_Record([], first_line, skipped + reader.line_num))
-    if not records:
-        return None
-    start = _count_titles(records) if find_titles else 0
-    return _Reading(delimiter, records[:start], records[start], records[start + 1 :])
+def _layouts(lines: list[str], options: CsvOptions) -> list[Layout]:
+    """The most plausible first."""
+    delimiter, skipped = options.delimiter, options.skip_rows or 0
+    if lines and lines[0].lower().startswith("sep=") and is_delimiter(stated := lines[0][4:].rstrip("\r\n")):
+        delimiter, skipped = delimiter or stated, max(skipped, 1)
+    text, find_titles = "".join(lines), options.skip_rows is None and options.header in (None, 1)
+    present = delimiter or [each for each in _DELIMITERS if each == "," or each in text]
+    candidates = [Layout.of(lines, skipped, each, find_titles=find_titles) for each in present]
+    return sorted(filter(None, candidates), key=lambda layout: layout.plausibility, reverse=True)
 
 
-def _count_titles(records: list[_Record]) -> int:
-    """Titles fill one cell, or stand apart and are narrower than the table. A header made of words follows them."""
-    widest = max(record.filled for record in records)
-    for start, record in enumerate(records[:-1]):
-        following = records[start + 1]
-        apart = following.first_line > record.last_line + 1 and len(record.fields) < len(following.fields)
-        if not record.fields or not (record.filled == 1 < widest or apart):
-            named = record.filled > 1 and not any(map(_is_numeric, record.fields))
-            return start if named and len(following.fields) == len(record.fields) else 0
-    return 0
+def _joined(rows: Sequence[Record]) -> list[str]:
+    """A cell that a spreadsheet merged across columns is saved in the first of them."""
+    *upper, last = [[field.strip() for field in row.fields] for row in rows]
+    spread = [accumulate(row, _name_or_left) for row in upper]
+    return [" ".join(filter(None, parts)) for parts in zip_longest(*spread, last)]
 
 
-def _is_numeric(field: str) -> bool:
-    return any(map(str.isdigit, field)) and not any(map(str.isalpha, field))
+def _name_or_left(left: str, name: str) -> str:
+    return name or left
 
 
-def _check_text(file: InputFile, top: bytes, reading: _Reading) -> None:
+def _notes(layout: Layout, options: CsvOptions) -> tuple[str, ...]:
+    notes = [f"Skipped the title {quoted(' '.join(title.fields).strip())} above the header." for title in layout.titles]
+    delimiter = layout.separator.delimiter
+    if delimiter != "," and delimiter in _DELIMITERS and not options.delimiter:
+        notes.append(f"Fields are separated by {_DELIMITERS[delimiter]}.")
+    if layout.separator.spaced:
+        notes.append("The space after each separator was dropped.")
+    return tuple(notes)
+
+
+def _check_text(file: InputFile, top: bytes, layout: Layout) -> None:
     if b"\0" in top or top.decode(errors="ignore").encode() != top:
         raise LoadError(f"{file.path} is not UTF-8 text. Name its encoding with --encoding, such as cp1252 or utf-16.")
-    place = f"{file.path}, line {reading.header.first_line}"
-    if not reading.header.fields:
+    place = f"{file.path}, line {layout.first.first_line}"
+    if not layout.first.fields:
         raise LoadError(
             f"{place}: the header has an unclosed or misplaced quote. Fix it, or give --skip_rows or --delimiter."
         )
-    if len(reading.header.fields) > MOST_COLUMNS:
+    if len(layout.first.fields) > MOST_COLUMNS:
         raise LoadError(f"{place}: the header has more than {MOST_COLUMNS:,} columns.")
 
 
-def _check_certain(file: InputFile, readings: list[_Reading]) -> None:
-    best, *others = readings
-    if best.rows and len(best.header.fields) > 1 and others and others[0].plausibility == best.plausibility:
+def _check_certain(file: InputFile, layouts: list[Layout], options: CsvOptions) -> None:
+    best, *others = layouts
+    line = best.first.first_line
+    if best.rows and len(best.first.fields) > 1 and others and others[0].plausibility == best.plausibility:
+        first, second = (_DELIMITERS[each.separator.delimiter] for each in layouts[:2])
+        raise LoadError(f"{file.path} can be split at {first} or at {second}. Say which with --delimiter.")
+    if best.title_may_be_header:
         raise LoadError(
-            f"{file.path} can be split at {_DELIMITERS[best.delimiter]} or at {_DELIMITERS[others[0].delimiter]}. "
-            "Say which with --delimiter."
+            f"{file.path}: the header could be line {best.titles[0].first_line} or line {line}. "
+            f"Give --skip_rows={line - 1} if it is line {line}, and otherwise --skip_rows=0."
         )
-    if best.titles:
-        stands_apart = best.header.first_line > best.titles[-1].last_line + 1
-        if not stands_apart and not any(_is_numeric(field) for row in best.rows for field in row.fields):
-            line = best.header.first_line
-            raise LoadError(
-                f"{file.path}: the header could be line {best.titles[0].first_line} or line {line}. "
-                f"Give --skip_rows={line - 1} if it is line {line}, and otherwise --skip_rows=0."
-            )
+    if options.header is None and best.first_looks_like_data:
+        raise LoadError(
+            f"{file.path}, line {line} looks like a row of data. "
+            "Give --header=false if the file has no header, or --header=true if that line is one."
+        )
+    if options.header is None and best.second_looks_like_header:
+        second_line = best.rows[0].first_line
+        raise LoadError(
+            f"{file.path}, line {second_line} looks like a second row of the header. Give --header=2 to join the two, "
+            f"--skip_rows={second_line - 1} to take it alone, or --header=true if it is data."
+        )

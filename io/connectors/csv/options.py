@@ -1,8 +1,7 @@
 """What the user has said about the files."""
 
 import codecs
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 from transforms.errors import UsageError
@@ -10,28 +9,34 @@ from transforms.errors import UsageError
 
 @dataclass(frozen=True)
 class CsvOptions:
-    delimiter: str | None
-    encoding: str
-    skip_rows: int | None
-    null: tuple[str, ...]
-    chunk_bytes: int
+    delimiter: str | None = None
+    encoding: str = "utf-8"
+    skip_rows: int | None = None
+    header: int | None = None  # Its number of rows.
+    columns: tuple[str, ...] = ()
+    null: tuple[str, ...] = ()
+    decimal_mark: str | None = None
+    pad_short_rows: bool = False
+    chunk_bytes: int = 4 << 20
 
-    @classmethod
-    def checked(
-        cls, delimiter: str | None, encoding: str, skip_rows: int | None, null: str | Sequence[str], chunk_bytes: int
-    ) -> Self:
-        delimiter = "\t" if delimiter in ("tab", "\\t") else delimiter
+    def checked(self) -> Self:
+        delimiter = "\t" if self.delimiter in ("tab", "\\t") else self.delimiter
         if delimiter is not None and not is_delimiter(delimiter):
             raise UsageError(f"The delimiter is one ASCII character or the word tab, not {delimiter!r}.")
         try:
-            "".encode(encoding)
+            "".encode(self.encoding)
         except LookupError:
-            raise UsageError(f"Unknown encoding {encoding!r}. Common ones are utf-8, cp1252 and utf-16.") from None
-        if (skip_rows or 0) < 0 or chunk_bytes < 1:
+            raise UsageError(f"Unknown encoding {self.encoding!r}. Common ones are utf-8, cp1252 and utf-16.") from None
+        if (self.skip_rows or 0) < 0 or self.chunk_bytes < 1:
             raise UsageError("skip_rows cannot be negative, and chunk_bytes must be at least 1.")
+        if self.header not in (None, *range(10)):
+            raise UsageError(f"--header is true, false or a number of rows up to 9, not {self.header!r}.")
+        if self.columns and self.header is None:
+            raise UsageError("With --columns, say whether the files have a header: --header=true or --header=false.")
+        if self.decimal_mark not in (None, ".", ","):
+            raise UsageError(f"--decimal_mark is a point or a comma, not {self.decimal_mark!r}.")
         # A byte order mark is always skipped, so naming it need not cost the splitting of files.
-        encoding = codecs.lookup(encoding).name.removesuffix("-sig")
-        return cls(delimiter, encoding, skip_rows, (null,) if isinstance(null, str) else tuple(null), chunk_bytes)
+        return replace(self, delimiter=delimiter, encoding=codecs.lookup(self.encoding).name.removesuffix("-sig"))
 
 
 def is_delimiter(text: str) -> bool:

@@ -1,20 +1,24 @@
 """Parsing one block of whole records into a batch of text."""
 
 import codecs
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from connectors.csv.header import Header
 from connectors.csv.records import Positions, Records, count_lines
 from connectors.files import InputFile
 from transforms.batch import Origin, file_batch
+from transforms.cast.parser import keep
 from transforms.errors import LoadError
 from transforms.rejects import Reject
+from transforms.text_buffers import text_bytes
 
+_MOST_PADDING = 32_000_000  # Fields added to one block, which would otherwise have no bound on its memory.
 _MISPLACED_QUOTE = 'Text follows a closing quote. Close each quoted field, and write a quote inside one twice ("").'
 
 
@@ -25,46 +29,74 @@ class Parsed:
     records: int  # Counted apart from Arrow's parse, so that the two check each other.
     skipped: int
     line_count: int
+    notes: set[str]
 
 
-def parse_block(block: bytes, header: Header, null: Sequence[str], file: InputFile, first_line: int) -> Parsed:
-    source = file.path
-    _check_utf8(block, source, first_line)
-    records = Records.of(block, ord(header.delimiter))
-    lines = records.lines + first_line
-    if records.quoting.ends_inside:
-        raise LoadError(
-            f"{source}, line {lines[-1]}: a quote is never closed. Close it, or check if the file is cut short."
-        )
-    width = len(header.names)
-    lengths = records.stops - records.starts
-    # In a file of one column, a blank line is how a NULL is written.
-    present = (lengths > 0) | (width == 1)
-    reasons = dict.fromkeys(records.with_misplaced_quotes().tolist(), _MISPLACED_QUOTE)
-    # Nothing as short as the bare separators holds a value, so such a row is empty or has too few fields.
-    columns = None if reasons or (present & (lengths < width) & (width > 1)).any() else _columns(block, header, null)
-    empty: list[int] = []
-    if columns is None:
-        counts = records.field_counts()
-        for record in np.flatnonzero(present & ((counts != width) | ((lengths < width) & (width > 1)))).tolist():
-            if records.text(record).strip(header.delimiter + " \t"):
-                reasons.setdefault(record, _ragged(int(counts[record]), width))
-            else:
-                empty.append(record)
-    set_aside: Positions = np.array(sorted([*reasons, *empty]), np.intp)
-    columns = columns or _columns(records.without(set_aside), header, null)
-    kept = present.copy()
-    kept[set_aside] = False
-    if columns is None or len(columns[0]) != np.count_nonzero(kept):
-        raise LoadError(f"{source}: two parsers disagree on the rows from line {first_line} on. Please report this.")
-    rejects = [
-        Reject(source=source, line=int(lines[record]), column=None, reason=reason, record=records.text(record))
-        for record, reason in sorted(reasons.items())
-    ]
-    batch = file_batch(
-        header.names, columns, Origin(source, file.version, first_line, len(rejects)), pa.array(lines[kept])
-    )
-    return Parsed(batch, rejects, int(np.count_nonzero(present)), len(empty), records.line_count)
+@dataclass(frozen=True)
+class BlockParser:
+    file: InputFile
+    header: Header
+    null: Sequence[str]
+    least_fields: Callable[[], int]  # That a short row must have to be padded. Asked only if there is such a row.
+
+    def parse(self, block: bytes, first_line: int) -> Parsed:
+        source, width = self.file.path, len(self.header.names)
+        _check_utf8(block, source, first_line)
+        written = Records.of(block, self.header.separator)
+        records = written.unspaced() if self.header.separator.spaced else written
+        lines = written.lines + first_line
+        if written.quoting.ends_inside:
+            raise LoadError(
+                f"{source}, line {lines[-1]}: a quote is never closed. Close it, or check if the file is cut short."
+            )
+        lengths = records.stops - records.starts
+        # In a file of one column, a blank line is how a NULL is written.
+        present = (lengths > 0) | (width == 1)
+        reasons = dict.fromkeys(records.with_misplaced_quotes().tolist(), _MISPLACED_QUOTE)
+        # Nothing as short as the bare separators holds a value, so such a row is empty or has too few fields.
+        tiny = present & (lengths < width) & (width > 1)
+        columns = None if reasons or tiny.any() else _columns(records.data, self.header, self.null)
+        kept, notes = present.copy(), set()
+        if columns is None:
+            counts = records.field_counts()
+            empty = present & ((counts != width) | tiny) & ~records.with_content()
+            kept[empty] = kept[list(reasons)] = False
+            if (missing := self._missing_fields(np.where(kept, counts, width), first_line)).any():
+                records = records.padded(missing)
+                notes.add("Short rows were padded with NULL.")
+            for record in np.flatnonzero(kept & (counts + missing != width)).tolist():
+                reasons[record], kept[record] = _ragged(int(counts[record]), width), False
+            columns = _columns(records.without(np.flatnonzero(present & ~kept)), self.header, self.null)
+        if columns is None or len(columns[0]) != np.count_nonzero(kept):
+            raise LoadError(f"{source}: two parsers disagree from line {first_line} on. Please report this.")
+        rejects = [
+            Reject(source=source, line=int(lines[record]), column=None, reason=reason, record=written.text(record))
+            for record, reason in sorted(reasons.items())
+        ]
+        origin = Origin(source, self.file.version, first_line, len(rejects))
+        batch = file_batch(self.header.names, columns, origin, pa.array(lines[kept]))
+        if unused := [name for name in self.header.names[width - self.header.unnamed :] if is_blank(batch[name])]:
+            batch = batch.drop_columns(unused)
+            notes.add("Empty fields past the last named column were left out.")
+        count = int(np.count_nonzero(present))
+        if skipped := count - len(batch) - len(rejects):
+            notes.add("Rows that hold only separators were skipped.")
+        return Parsed(batch, rejects, count, skipped, written.line_count, notes)
+
+    def _missing_fields(self, counts: Positions, first_line: int) -> Positions:
+        missing = np.maximum(len(self.header.names) - counts, 0)
+        if missing.any():
+            missing[counts < self.least_fields()] = 0
+        if missing.sum() > _MOST_PADDING:
+            raise LoadError(
+                f"{self.file.path}: the rows from line {first_line} on have far fewer fields than the header's "
+                f"{len(self.header.names):,}. Check the header, and --delimiter."
+            )
+        return missing
+
+
+def is_blank(text: pa.Array) -> bool:
+    return not len(text_bytes(text))
 
 
 def _columns(block: bytes, header: Header, null: Sequence[str]) -> list[pa.Array] | None:
@@ -83,7 +115,7 @@ def _columns(block: bytes, header: Header, null: Sequence[str]) -> list[pa.Array
                 column_names=header.names, use_threads=False, block_size=len(block) + 16, skip_rows=len(guard)
             ),
             pyarrow.csv.ParseOptions(
-                delimiter=header.delimiter, newlines_in_values=True, ignore_empty_lines=len(header.names) > 1
+                delimiter=header.separator.delimiter, newlines_in_values=True, ignore_empty_lines=len(header.names) > 1
             ),
             pyarrow.csv.ConvertOptions(
                 column_types=dict.fromkeys(header.names, pa.string()),
@@ -95,11 +127,14 @@ def _columns(block: bytes, header: Header, null: Sequence[str]) -> list[pa.Array
         )
     except pa.ArrowInvalid:
         return None
-    return [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns]
+    columns = [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns]
+    return [keep(text, pc.not_equal(text, "")) for text in columns] if '""' in null else columns
 
 
 def _ragged(found: int, width: int) -> str:
-    advice = "Put quotes around values that hold the separator" if found > width else "Add the missing separators"
+    advice = "Put quotes around values that hold the separator"
+    if found < width:
+        advice = "Add the missing separators or, if it lacks only its last fields, give --pad_short_rows"
     return f"The row has {found} field{'s' * (found != 1)}, but the header has {width}. {advice}."
 
 

@@ -8,16 +8,17 @@ import apache_beam as beam
 import pyarrow as pa
 from apache_beam.pvalue import PBegin, PCollection, TaggedOutput
 
-from connectors.csv.chunks import Chunk, plan_chunks, read_chunk
+from connectors.csv.chunks import plan_chunks
+from connectors.csv.input import CsvInput, totals_notes
 from connectors.csv.options import CsvOptions
-from connectors.files import match_files
 from connectors.monitor import monitor
-from connectors.sink import FileChooser, Sink
+from connectors.sink import Sink
 from transforms.batch import without_lines
 from transforms.cast import Spelling
 from transforms.errors import UsageError
 from transforms.profile import merge_profiles, profile, typed_rows
 from transforms.rejects import REJECTS, TALLIES, Rejects, StepOutputs, route
+from transforms.survey import new_survey_name
 from transforms.tally import Tally
 
 Path = str | PathLike[str]
@@ -43,7 +44,11 @@ class CsvRead(beam.PTransform[PBegin, PCollection[Any]]):
         delimiter: By default comma, semicolon, tab or pipe, as each file shows.
         encoding: The files' encoding.
         skip_rows: The number of lines above the header. By default a title is recognised.
+        header: True, False, or its number of rows. By default it is one row, and a file that looks otherwise fails.
+        columns: Names to use instead of the header's, or of `column_1` and so on.
         null: Words that mean NULL when they stand without quotes.
+        decimal_mark: `.` or `,`. By default each column's values tell.
+        pad_short_rows: Give NULL for the last fields that a row lacks, even if other rows have values there.
         date_format: Patterns such as `%d/%m/%Y` for the dates in dicts. For batches, give them to the sink.
         chunk_bytes: About how much of a file one worker reads at a time.
         rejects: Where bad records go. By default those of `sink`.
@@ -60,7 +65,11 @@ class CsvRead(beam.PTransform[PBegin, PCollection[Any]]):
         delimiter: str | None = None,
         encoding: str = "utf-8",
         skip_rows: int | None = None,
+        header: int | None = None,
+        columns: Sequence[str] = (),
         null: str | Sequence[str] = (),
+        decimal_mark: str | None = None,
+        pad_short_rows: bool = False,
         date_format: str | Sequence[str] = (),
         chunk_bytes: int = 4 << 20,
         rejects: Rejects | None = None,
@@ -69,33 +78,43 @@ class CsvRead(beam.PTransform[PBegin, PCollection[Any]]):
         super().__init__()
         if date_format and (batched or not infer_types):
             raise UsageError("This CsvRead yields text, so give date_format to the sink that converts it.")
-        self._patterns = [fspath(each) for each in ([patterns] if isinstance(patterns, str | PathLike) else patterns)]
-        self._options = CsvOptions.checked(delimiter, encoding, skip_rows, null, chunk_bytes)
+        options = CsvOptions(
+            delimiter=delimiter,
+            encoding=encoding,
+            skip_rows=skip_rows,
+            header=header,
+            columns=tuple(columns),
+            null=(null,) if isinstance(null, str) else tuple(null),
+            decimal_mark=decimal_mark,
+            pad_short_rows=pad_short_rows,
+            chunk_bytes=chunk_bytes,
+        )
+        paths = [fspath(each) for each in ([patterns] if isinstance(patterns, str | PathLike) else patterns)]
+        self._input = CsvInput(paths, sink.file_chooser() if sink else list, options.checked())
         self._spelling = Spelling.of(date_format)
         self._batched = batched
         self._infer_types = infer_types
         self._rejects = rejects or (sink.rejects if sink else None)
-        self._choose_files: FileChooser = sink.file_chooser() if sink else list
         if sink and self._rejects is not sink.rejects:
             raise UsageError("A source and its sink share one Rejects. Give it to the sink.")
 
     def display_data(self) -> dict[str, Any]:
-        return {"patterns": ", ".join(self._patterns)}
+        return {"patterns": ", ".join(self._input.patterns)}
 
     def expand(self, begin: PBegin) -> PCollection[Any]:
         chunks = (
             begin
             | beam.Impulse()
-            | "Match" >> beam.FlatMap(_match, self._patterns, self._choose_files)
+            | "Match" >> beam.FlatMap(_match, self._input)
             | "Spread files" >> beam.Reshuffle()
-            | "Plan chunks" >> beam.FlatMap(_plan, self._options)
+            | "Plan chunks" >> beam.FlatMap(_plan, self._input.options)
             | "Spread chunks" >> beam.Reshuffle()
         )
         types: Any = None if self._batched else {}
         if self._infer_types and not self._batched:
-            profiles = chunks | "Profile" >> beam.FlatMap(_profile, self._options, self._spelling)
+            profiles = chunks | "Profile" >> beam.FlatMap(_profile, self._input, self._spelling)
             types = beam.pvalue.AsSingleton(profiles | "Merge profiles" >> beam.CombineGlobally(merge_profiles))
-        reader = _Read(self._options, self._spelling, collects_rejects=self._rejects is not None)
+        reader = _Read(self._input, self._spelling, collects_rejects=self._rejects is not None)
         read = chunks | "Read" >> beam.ParDo(reader, types).with_outputs(REJECTS, TALLIES, main="data")
         if self._rejects:
             self._rejects.add(StepOutputs(read[REJECTS], read[TALLIES]))
@@ -104,44 +123,45 @@ class CsvRead(beam.PTransform[PBegin, PCollection[Any]]):
 
     def batches(self) -> Iterator[tuple[pa.RecordBatch, Sequence[Any]]]:
         """Read every batch and its rejects in this process, with no pipeline."""
-        for file in self._choose_files(match_files(self._patterns)):
-            for chunk in plan_chunks(file, self._options):
-                yield from ((parsed.batch, parsed.rejects) for parsed, _ in read_chunk(chunk, self._options))
+        return ((parsed.batch, parsed.rejects) for parsed in self._input.read_all(new_survey_name()))
 
 
-def _match(_: Any, patterns: list[str], choose_files: Any) -> Any:
-    return choose_files(match_files(patterns))
+def _match(_: Any, source: CsvInput) -> Iterable[Any]:
+    survey = new_survey_name()
+    return [(file, survey) for file in source.files()]
 
 
-def _plan(file: Any, options: CsvOptions) -> Iterable[Any]:
-    return plan_chunks(file, options)
+def _plan(surveyed: Any, options: CsvOptions) -> Iterable[Any]:
+    file, survey = surveyed
+    return ((chunk, survey) for chunk in plan_chunks(file, options))
 
 
-def _profile(chunk: Any, options: CsvOptions, spelling: Spelling) -> Iterable[Any]:
-    return (profile(without_lines(parsed.batch), spelling) for parsed, _ in read_chunk(chunk, options))
+def _profile(surveyed: Any, source: CsvInput, spelling: Spelling) -> Iterable[Any]:
+    return (profile(without_lines(parsed.batch), spelling) for parsed, _ in source.read(*surveyed))
 
 
 class _Read(beam.DoFn):
-    def __init__(self, options: CsvOptions, spelling: Spelling, *, collects_rejects: bool) -> None:
-        self._options = options
+    def __init__(self, source: CsvInput, spelling: Spelling, *, collects_rejects: bool) -> None:
+        self._input = source
         self._spelling = spelling
         self._collects_rejects = collects_rejects
 
     def process(self, element: Any, types: Any) -> Iterator[Any]:
         """With `types` it yields dicts, in which a column that they do not name stays text."""
-        chunk: Chunk = element
+        chunk, survey = element
         tally = Tally("CsvRead", is_source=True, notes=set(chunk.header.notes), files={chunk.file.version})
-        for parsed, size in read_chunk(chunk, self._options):
+        for parsed, size in self._input.read(chunk, survey):
             monitor.advance(size=size, rows=parsed.records)
             tally.received += parsed.records
             tally.passed += len(parsed.batch)
             tally.rejected += len(parsed.rejects)
             tally.skipped += parsed.skipped
+            tally.notes |= parsed.notes
             yield from (route(reject, collected=self._collects_rejects) for reject in parsed.rejects)
             if types is None:
                 yield parsed.batch
             else:
                 yield from typed_rows(without_lines(parsed.batch), types, self._spelling)
-        if tally.skipped:
-            tally.notes.add("Rows that hold only separators were skipped.")
+        if chunk.is_last:
+            tally.notes |= totals_notes(parsed.batch, chunk.file.path)
         yield TaggedOutput(TALLIES, tally)

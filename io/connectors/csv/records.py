@@ -14,13 +14,23 @@ from numpy.typing import NDArray
 
 MOST_RECORD_BYTES = 32 << 20
 _TAIL_BYTES = 8 << 10
-_LF, _CR, _QUOTE = b'\n\r"'
+_LF, _CR, _QUOTE, _SPACE = b'\n\r" '
 
 Positions = NDArray[np.intp]
 
 
 class RecordTooLongError(Exception):
     pass
+
+
+@dataclass(frozen=True)
+class Separator:
+    delimiter: str
+    spaced: bool = False  # Whether a space after the delimiter belongs to it.
+
+    @property
+    def byte(self) -> int:
+        return ord(self.delimiter)
 
 
 @dataclass(frozen=True)
@@ -32,13 +42,16 @@ class Quoting:
     misplaced: Positions  # Closing quotes that more text follows within the field.
 
     @classmethod
-    def of(cls, data: NDArray[np.uint8], delimiter: int) -> "Quoting":
+    def of(cls, data: NDArray[np.uint8], separator: Separator) -> "Quoting":
         quotes = np.flatnonzero(data == _QUOTE)
         firsts = np.flatnonzero(np.diff(quotes, prepend=-2) > 1)
         runs, lengths = quotes[firsts], np.diff(firsts, append=len(quotes))
         separates = np.zeros(256, bool)
-        separates[[delimiter, _LF, _CR]] = True
+        separates[[separator.byte, _LF, _CR]] = True
         odd, at_start = (lengths & 1).astype(bool), separates.take(data.take(runs - 1)) | (runs == 0)
+        if separator.spaced:
+            before = data.take(runs - 2, mode="clip")
+            at_start |= (data.take(runs - 1) == _SPACE) & (before == separator.byte)
         flips = np.cumsum(odd & at_start)
         flips_at_reset = np.maximum.accumulate(np.where(odd & ~at_start, flips, 0))
         inside = np.concatenate([[False], ((flips - flips_at_reset) & 1).astype(bool)])
@@ -59,7 +72,7 @@ class Records:
     """The records of a block, blank lines included."""
 
     data: bytes
-    delimiter: int
+    separator: Separator
     quoting: Quoting
     starts: Positions
     stops: Positions  # Before the line end.
@@ -67,9 +80,9 @@ class Records:
     line_count: int
 
     @classmethod
-    def of(cls, block: bytes, delimiter: int) -> "Records":
+    def of(cls, block: bytes, separator: Separator) -> "Records":
         data = np.frombuffer(block, np.uint8)
-        quoting = Quoting.of(data, delimiter)
+        quoting = Quoting.of(data, separator)
         breaks = np.flatnonzero(_line_ends(block))
         last_lines = np.flatnonzero(quoting.outside(breaks))
         ends = breaks.take(last_lines)
@@ -77,26 +90,46 @@ class Records:
         crlf = (data.take(ends) == _LF) & (data.take(ends - 1) == _CR) & (ends > 0)
         stops = np.append(ends - crlf, len(block))
         count = len(starts) - (starts[-1] == len(block))
-        return cls(block, delimiter, quoting, starts[:count], stops[:count], lines[:count], len(breaks))
+        return cls(block, separator, quoting, starts[:count], stops[:count], lines[:count], len(breaks))
 
     def field_counts(self) -> Positions:
-        delimiters = np.flatnonzero(np.frombuffer(self.data, np.uint8) == self.delimiter)
-        delimiters = delimiters[self.quoting.outside(delimiters)]
+        delimiters = self._delimiters()
         return np.searchsorted(delimiters, self.stops) - np.searchsorted(delimiters, self.starts) + 1
 
     def with_misplaced_quotes(self) -> Positions:
         return np.unique(np.searchsorted(self.starts, self.quoting.misplaced, "right") - 1)
 
+    def with_content(self) -> NDArray[np.bool_]:
+        """Marks the records that hold more than separators and spaces."""
+        telling = np.ones(256, bool)
+        telling[[self.separator.byte, *b" \t\r\n"]] = False
+        return np.logical_or.reduceat(telling[np.frombuffer(self.data, np.uint8)], self.starts)
+
     def text(self, record: int) -> str:
         return self.data[self.starts[record] : self.stops[record]].decode()
+
+    def unspaced(self) -> "Records":
+        """The same records without the space after each delimiter."""
+        data, following = np.frombuffer(self.data, np.uint8), self._delimiters() + 1
+        block = np.delete(data, following[data.take(following, mode="clip") == _SPACE]).tobytes()
+        return Records.of(block, Separator(self.separator.delimiter))
+
+    def padded(self, missing: Positions) -> "Records":
+        """The same records, each with so many empty fields added."""
+        data = np.insert(np.frombuffer(self.data, np.uint8), np.repeat(self.stops, missing), self.separator.byte)
+        return Records.of(data.tobytes(), self.separator)
 
     def without(self, records: Positions) -> bytes:
         bounds = np.append(self.starts, len(self.data))
         kept = zip([0, *bounds[records + 1].tolist()], [*bounds[records].tolist(), len(self.data)], strict=True)
         return b"".join(self.data[start:stop] for start, stop in kept)
 
+    def _delimiters(self) -> Positions:
+        delimiters = np.flatnonzero(np.frombuffer(self.data, np.uint8) == self.separator.byte)
+        return delimiters[self.quoting.outside(delimiters)]
 
-def blocks(stream: BinaryIO, delimiter: int, size: int, total: int | None = None) -> Iterator[bytes]:
+
+def blocks(stream: BinaryIO, separator: Separator, size: int, total: int | None = None) -> Iterator[bytes]:
     """Cut the next `total` bytes of a stream, or all of them, into blocks of whole records of about `size` bytes."""
     pending = b""
     while total is None or total > 0:
@@ -106,7 +139,7 @@ def blocks(stream: BinaryIO, delimiter: int, size: int, total: int | None = None
             break
         pending += more
         total = None if total is None else total - len(more)
-        if total != 0 and (end := last_record_end(pending, delimiter)):
+        if total != 0 and (end := last_record_end(pending, separator)):
             yield pending[:end]
             pending = pending[end:]
         elif len(pending) > MOST_RECORD_BYTES:
@@ -131,20 +164,20 @@ def _line_ends(block: bytes) -> NDArray[np.bool_]:
     return ends
 
 
-def last_record_end(block: bytes, delimiter: int) -> int:
+def last_record_end(block: bytes, separator: Separator) -> int:
     """The position after the last line end that is outside quotes, or 0."""
     start = block.rfind(b"\n", 0, max(0, len(block) - _TAIL_BYTES)) + 1
-    end = _scan_for_last_end(block[start:], delimiter)
+    end = _scan_for_last_end(block[start:], separator)
     if start == 0:
         return end
     # The tail settles it if it gives one answer whether or not it starts inside quotes.
-    if end and (block.find(b'"', 0, start) < 0 or end == _scan_for_last_end(b'"\n' + block[start:], delimiter) - 2):
+    if end and (block.find(b'"', 0, start) < 0 or end == _scan_for_last_end(b'"\n' + block[start:], separator) - 2):
         return start + end
-    return _scan_for_last_end(block, delimiter)
+    return _scan_for_last_end(block, separator)
 
 
-def _scan_for_last_end(block: bytes, delimiter: int) -> int:
+def _scan_for_last_end(block: bytes, separator: Separator) -> int:
     block = block.removesuffix(b"\r")  # Its LF may be still to come.
     breaks = np.flatnonzero(_line_ends(block))
-    ends = breaks[Quoting.of(np.frombuffer(block, np.uint8), delimiter).outside(breaks)]
+    ends = breaks[Quoting.of(np.frombuffer(block, np.uint8), separator).outside(breaks)]
     return int(ends[-1]) + 1 if len(ends) else 0

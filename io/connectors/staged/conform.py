@@ -14,9 +14,9 @@ from transforms.arrow_values import standardize
 from transforms.batch import is_undecided, lines_of, origin_of, stated_type, without_lines
 from transforms.cast import Cast, Spelling, cast
 from transforms.column_types import DECIMAL, EMPTY, INTEGER, TEXT, ColumnType, Kind, common_type
-from transforms.infer import infer
 from transforms.names import match_columns
 from transforms.rejects import Fault, Reject, rejects_of
+from transforms.respell import Finding, cast_field, infer_field
 
 
 class Conformer:
@@ -34,6 +34,7 @@ class Conformer:
         self._fixed = {name: column.type for name, column in self._existing.items()}
         self._types: dict[str, ColumnType] = {}
         self._keys: dict[tuple[bool, tuple[str, ...]], list[str | None]] = {}
+        self._notations: dict[str, str] = {}  # By the input's name, for the batch in hand.
         self.notes: set[str] = set()
 
     def absence_matters(self, name: str) -> bool:
@@ -47,6 +48,7 @@ class Conformer:
         spellings: dict[str, pa.Array] = {}
         faults: defaultdict[int, list[Fault]] = defaultdict(list)
         keys = self.keys_of(data.schema.names, origin.source if origin else None)
+        self._notations = {}
         for key, field, values in zip(keys, data.schema, data.columns, strict=True):
             if key is not None:
                 converted, reversible = self._convert(key, field, values)
@@ -63,7 +65,10 @@ class Conformer:
             return piece, []
         good = np.ones(len(batch), bool)
         good[list(faults)] = False
-        return piece.only(good), list(rejects_of(batch, faults))
+        rejects = list(rejects_of(batch, faults))
+        for reject in rejects if self._notations else ():
+            reject["notations"] = self._notations  # Whoever loads the row again will not see the rest of its column.
+        return piece.only(good), rejects
 
     def keys_of(self, names: list[str], source: str | None) -> list[str | None]:
         header = (source is None, tuple(names))
@@ -80,15 +85,17 @@ class Conformer:
         """Also tells whether the database could spell the result as the input did."""
         fixed, seen = self._fixed.get(key), self._types.get(key, EMPTY)
         if fixed is None and is_undecided(field):
-            inferred = infer(values, seen, self._spelling)
+            inferred, finding = infer_field(field, values, seen, self._spelling)
+            self._keep(field, finding)
             self._types[key] = inferred.type
             converted = cast(values, TEXT, self._spelling) if inferred.type == TEXT else Cast(inferred.values)
             return converted, inferred.reversible
         values, natural = standardize(values, field.name)
         self._types[key] = wanted = fixed or common_type(seen, stated_type(field) or natural)
-        converted = cast(values, wanted, self._spelling)
+        converted, finding = cast_field(field, values, wanted, self._spelling)
+        self._keep(field, finding)
         if converted.faults and wanted == INTEGER and self._may_widen(key):
-            wider = cast(values, DECIMAL, self._spelling)
+            wider, _ = cast_field(field, values, DECIMAL, self._spelling)
             if len(wider.faults) < len(converted.faults):
                 self._types[key] = self._fixed[key] = DECIMAL
                 converted = wider
@@ -96,6 +103,12 @@ class Conformer:
             checked = self._target.check_other(converted.values, wanted, self._spelling)
             converted = Cast(checked.values, converted.faults | checked.faults)
         return converted, True
+
+    def _keep(self, field: pa.Field, finding: Finding) -> None:
+        if finding.note:
+            self.notes.add(finding.note)
+        if finding.notation:
+            self._notations[field.name] = finding.notation
 
     def _may_widen(self, key: str) -> bool:
         return key in self._existing and self._existing[key].may_widen(self._policy)

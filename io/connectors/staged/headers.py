@@ -20,6 +20,9 @@ def keys_for(
     matches = match_columns(names, columns)
     keys: list[str | None] = []
     unknown, notes = [], set()
+    if source and not any(matches) and list(names) == column_names([""] * len(names)):
+        matches = list(_by_position(len(names), source, columns))
+        notes.add(f"The input has no header, so its fields went in order to: {', '.join(map(str, matches))}.")
     for name, folded, match in zip(names, column_names(names), matches, strict=True):
         if match is not None and columns[match].computed:
             notes.add(f"The table computes {quoted(match)} itself, so the input's values for it were left out.")
@@ -36,6 +39,7 @@ def keys_for(
         raise LoadError(
             f"{place} has columns that {target.name} lacks: {', '.join(map(quoted, unknown))}. "
             + (f"Did you mean {quoted(close[0])}? " if close else "")
+            + ("If it has no header, give --header=false. " if source and not any(matches) else "")
             + f"Rename them, or give --new_columns=add or ignore. The table has: {', '.join(columns)}."
         )
     if absent := [name for name in target.key if name not in keys]:
@@ -45,6 +49,16 @@ def keys_for(
             raise LoadError(f"{place} has none of the columns of {target.name}: {', '.join(columns)}.")
         notes |= _missing_column_notes(keys, source, columns, policy)
     return keys, notes
+
+
+def _by_position(count: int, source: str, columns: Mapping[str, Column]) -> list[str]:
+    fillable = [name for name, column in columns.items() if not column.computed]
+    if count != len(fillable):
+        raise LoadError(
+            f"{source} has no header and {count} columns, but the table takes {len(fillable)}: "
+            f"{', '.join(fillable)}. Name the file's columns with --columns."
+        )
+    return fillable
 
 
 def _missing_column_notes(

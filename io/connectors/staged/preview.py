@@ -14,6 +14,7 @@ from connectors.staged.load import Load
 from connectors.staged.receipts import new_columns
 from connectors.staged.shapes import Column, Shape
 from transforms.batch import LINE, without_lines
+from transforms.notes import merge_notes
 from transforms.rejects import Reject
 
 _ROWS = 5
@@ -54,5 +55,5 @@ def preview(load: Load, batches: Iterable[tuple[pa.RecordBatch, Sequence[Reject]
         created = new_columns([each for each in staged if each[0] not in existing], target)
         statement = session.create_statement(created) if target.columns is None and created else None
     columns = {key: existing.get(key) or created[key] for key, _ in staged}
-    notes = sorted(conformer.notes) + [f"The column {key} would be added." for key in created if statement is None]
+    notes = merge_notes(conformer.notes) + [f"The column {key} would be added." for key in created if statement is None]
     return Preview(target.name, list(columns.values()), statement, rows, read, rejected, first_rejects, notes)
