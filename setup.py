@@ -7,6 +7,10 @@ from setuptools import find_packages, setup
 ROOT = Path(__file__).parent
 SYSTEMS: dict[str, list[str]] = {
     "kafka": ["confluent-kafka>=2.16"],
+    "sql": ["sqlalchemy>=2.0.30"],
+    "mysql": ["pymysql>=1.1", "sqlalchemy>=2.0.30"],
+    "mqtt": ["paho-mqtt>=2.1"],
+    "plot": ["matplotlib>=3.9", "sqlalchemy>=2.0.30"],
 }
 ALL = sorted({package for packages in SYSTEMS.values() for package in packages})
 # Not in `all`: Beam imports these whenever they are installed, which slows every start.

@@ -2,6 +2,7 @@ import os
 import secrets
 import shutil
 import tempfile
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -68,3 +69,16 @@ def commit(request, monkeypatch):
     if request.param == "head start":
         monkeypatch.setattr(head_start, "SMALLEST_PIECE_BYTES", 0)
     return "chunk" if request.param == "chunk" else "atomic"
+
+
+@pytest.fixture(scope="session")
+def mariadb_port():
+    with import_module("sql_databases").running_mariadb() as port:
+        yield port
+
+
+@pytest.fixture(params=["sqlite", pytest.param("mariadb", marks=pytest.mark.xdist_group("mariadb"))])
+def sql(request):
+    """An empty database for SqlWrite."""
+    with import_module("sql_databases").new_database(request.param, request) as database:
+        yield database

@@ -177,8 +177,8 @@ def numbered_csv(rows, start=0):
 class ByHand:
     """A load whose steps the test takes one at a time."""
 
-    def __init__(self, url, content, **options):
-        self.load = PostgresWrite(url, "t", **options).new_load()
+    def __init__(self, url, content, sink=PostgresWrite, **options):
+        self.load = sink(url, "t", **options).new_load()
         self._batches = [batch for batch, _ in CsvRead(write("in.csv", content), chunk_bytes=1).batches()]
 
     def stage(self):

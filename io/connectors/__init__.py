@@ -7,11 +7,13 @@ if TYPE_CHECKING:
     from connectors.csv import CsvRead as CsvRead
     from connectors.postgres import PostgresWrite as PostgresWrite
     from connectors.sink import WriteResult as WriteResult
+    from connectors.sql import SqlWrite as SqlWrite
     from connectors.summary import Summary as Summary
 
 _MODULES = {
     "CsvRead": "csv",
     "PostgresWrite": "postgres",
+    "SqlWrite": "sql",
     "Summary": "summary",
     "WriteResult": "sink",
 }

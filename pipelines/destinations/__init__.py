@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from importlib.metadata import entry_points
 from typing import Any
 
 from connectors.sink import Sink
@@ -14,6 +15,7 @@ from transforms.names import fold
 
 # With no scheme it is libpq's connection string, or `local`.
 BY_SCHEME = {"": "postgres", "postgres": "postgres", "postgresql": "postgres"}
+BY_SCHEME |= dict.fromkeys(["sqlite", "mysql", "mariadb", "mssql", "oracle"], "sql")
 _TABLE_OPTIONS = (
     *("mode", "key", "commit", "load_id", "only_new_files", "new_columns", "missing_columns", "allow_empty"),
     *("types", "date_format", "timezone"),
@@ -32,6 +34,8 @@ def choose_destination(url: str | None) -> str:
     if not scheme.isalnum():
         scheme = ""  # A connection string with a URL among its values.
     if scheme not in BY_SCHEME:
+        if scheme in entry_points(group="sqlalchemy.dialects").names:
+            return "sql"
         raise UsageError(f"--output cannot start with {scheme}://. These can: {', '.join(filter(None, BY_SCHEME))}.")
     return BY_SCHEME[scheme]
 

@@ -12,6 +12,7 @@ from connectors.postgres.connection import Connection, server_message
 from connectors.postgres.staging import column
 from connectors.staged.policy import Policy
 from connectors.staged.shapes import Column
+from connectors.staged.sifter import Sifter
 from transforms.column_types import ColumnType, Kind
 from transforms.rejects import Reject
 
@@ -90,17 +91,13 @@ class Refusal:
 
 
 class Sieve:
-    """Writes every row that the server takes, within the open transaction, and keeps the reason for each other one.
-
-    Runs of rows double after a success and halve after a refusal, and a refused run is bisected. A bad row thus
-    costs about the logarithm of its distance from the last, and the whole stays linear however many there are.
-    """
+    """Writes every row that the server takes, within the open transaction, and keeps the reason for each other one."""
 
     def __init__(self, connection: Connection, table: TableName, *, keyed: bool) -> None:
         self._keyed = keyed
         self._connection = connection
         self._table = table
-        self._run_length = 256
+        self._sifter = Sifter(256)
         self.written = 0
         self.statements = 0
         self.refusals: dict[int, Refusal] = {}
@@ -120,23 +117,17 @@ class Sieve:
 
     def sift(self, rows: Sequence[int], statement_for: Callable[[Sequence[int]], sql.Composed]) -> None:
         """Write the rows in their order."""
-        start = suspect_end = 0  # A run up to `suspect_end` was refused.
-        while start < len(rows):
-            length = (suspect_end - start + 1) // 2 if start < suspect_end else self._run_length
-            run = rows[start : start + length]
+
+        def attempt(run: Sequence[int]) -> Refusal | None:
             refusal = self.attempt(statement_for(run))
             if refusal and refusal.state == _UNIQUE and self._keyed and len(run) == 1:
-                refusal = self.attempt(statement_for(run))  # Another session may just have added this key.
-            if start >= suspect_end:
-                self._run_length = max(1, len(run) // 2) if refusal else max(self._run_length, 2 * len(run))
-            if refusal and len(run) > 1:
-                suspect_end = start + len(run)
-                continue
-            if refusal:
-                if not self.refusals:
-                    self._connection.execute(statement_for(run[:0]))  # Raises if no row at all could pass.
-                self.refusals[run[0]], suspect_end = refusal, 0
-            start += len(run)
+                return self.attempt(statement_for(run))  # Another session may just have added this key.
+            return refusal
+
+        for row, refusal in self._sifter.sift(rows, attempt):
+            if not self.refusals:
+                self._connection.execute(statement_for(rows[:0]))  # Raises if no row at all could pass.
+            self.refusals[row] = refusal
 
     def retry_before_parents(self, sift_again: Callable[[list[int]], None]) -> bool:
         """Retry rows that may have come before their parent in the same table. Returns whether any passed."""
@@ -148,7 +139,7 @@ class Sieve:
             for row in rows:
                 del self.refusals[row]
             # Each pass turns round, so that a chain in either order takes one or two.
-            self._run_length, tried = len(rows), rows[::-1]
+            self._sifter.run_length, tried = len(rows), rows[::-1]
             sift_again(tried)
             rows = [row for row in tried if row in self.refusals]
             if len(rows) in (0, len(tried)):
