@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Self
 
 import sqlalchemy as sa
 
@@ -23,13 +22,6 @@ from transforms.names import match_columns
 class Name:
     schema: str | None
     name: str
-
-    @classmethod
-    def parse(cls, text: str) -> Self:
-        schema, dot, name = text.rpartition(".")
-        if not name or (dot and not schema) or "." in schema or "\0" in text:
-            raise UsageError(f"The table is NAME or SCHEMA.NAME, not {text!r}.")
-        return cls(schema or None, name)
 
     def __str__(self) -> str:
         return f"{self.schema}.{self.name}" if self.schema else self.name

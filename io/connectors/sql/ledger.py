@@ -67,7 +67,7 @@ class Ledger:
         if run.policy.mode == "replace":
             connection.execute(loads.update().where(mine).values(replaced=True))
         # A feed that is polled each minute would otherwise fill the ledger faster than its table.
-        nameless = (loads.c.load_id == loads.c.run_id) & loads.c.files.is_(None)
+        nameless = loads.c.load_id.startswith(loads.c.run_id) & loads.c.files.is_(None)
         connection.execute(loads.delete().where(mine, nameless, loads.c.published_at < time.time() - _RESTART_SECONDS))
         record = {
             "target": self._target,
@@ -83,7 +83,8 @@ class Ledger:
     def forget_loads(self, connection: sa.Connection, but: Run) -> None:
         if exists(connection, self._loads):
             loads = self._loads
-            connection.execute(loads.delete().where(loads.c.target == self._target, loads.c.run_id != but.id))
+            others = (loads.c.run_id != but.id) | (loads.c.load_id != but.load_id)
+            connection.execute(loads.delete().where(loads.c.target == self._target, others))
 
     def columns(self, connection: sa.Connection) -> dict[str, tuple[str, bool]]:
         """By name, the standard type that each column was created for, and whether that was inferred."""

@@ -55,8 +55,7 @@ class Publisher:
         else:
             return publication.settle([])
 
-        replaces = self.policy.mode == "replace" and created is None
-        if replaces:
+        if self.policy.mode == "replace" and created is None:
             self.alterations.delete_all(self.connection)
         with closing(Insertion(self.connection, self.dialect, self.table, columns, self.policy, key)) as insertion:
             summary = publication.settle(
@@ -64,8 +63,8 @@ class Publisher:
                 for receipt in receipts
                 for reject in insertion.write(self.staging.piece(self.connection, receipt), receipt.source)
             )
-        if replaces and not insertion.written and not self.policy.allow_empty:
-            raise LoadError(f"The input has no rows for {self.target.name}. To empty it, give --allow_empty.")
+        if created is None:
+            self.policy.check_not_emptied(self.target.name, insertion.written)
         skipped = sum(part.rows for part in parts) - insertion.written - insertion.refused
         return summary | {
             "table": self.target.name,

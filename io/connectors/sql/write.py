@@ -10,6 +10,7 @@ from connectors.sql.session import SqlTable
 from connectors.staged import StagedWrite
 from connectors.staged.destination import Destination
 from connectors.staged.policy import Commit, MissingColumns, Mode, NewColumns, Policy
+from connectors.staged.table_names import split_table_name
 from transforms.cast import Spelling
 from transforms.rejects import Rejects
 
@@ -86,12 +87,21 @@ class SqlWrite(StagedWrite):
         )
 
     def display_data(self) -> dict[str, Any]:
-        return {"server": str(self._address), "table": self._table.table}
+        return super().display_data() | {"server": str(self._address)}
+
+    def _lineage(self, table: str) -> Sequence[str]:
+        url = self._address.url
+        return [
+            url.get_backend_name(),
+            ":".join(map(str, filter(None, [url.host, url.port]))),
+            url.database or "",
+            table,
+        ]
 
 
 def _destination(address: Address, table: str, types: dict[str, str]) -> Destination:
     if not address.is_postgres:
-        return SqlTable(address, Name.parse(table), types)
+        return SqlTable(address, Name(*split_table_name(table)), types)
     # Imported here, since psycopg would slow the start of every other load.
     from psycopg.conninfo import make_conninfo
 
