@@ -87,10 +87,11 @@ class Client:
         """`attempt`, repeated after temporary failures. Use `checked()` on the reply to refuse the other ones."""
         return self.retried(lambda: self.attempt(method, url, **options))
 
-    def retried(self, action: Callable[[], T]) -> T:
+    def retried(self, action: Callable[[], T], *, patience: float | None = None) -> T:
         """Repeat after each `TransientError`, waiting at least as long as the server asks."""
         policy = retries.retrying(lambda error: isinstance(error, TransientError))
-        patience = retries.PATIENCE_SECONDS if self._endpoint.patience is None else self._endpoint.patience
+        if patience is None:
+            patience = retries.PATIENCE_SECONDS if self._endpoint.patience is None else self._endpoint.patience
 
         def wait(state: Any) -> float:
             return float(max(policy.wait(state), state.outcome.exception().retry_after))

@@ -1,7 +1,7 @@
 """What a system supplies to a direct write."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import pyarrow as pa
@@ -19,6 +19,7 @@ class Outcome:
     notes: Collection[str] = ()
     error: str | None = None  # Why the load cannot go on.
     in_doubt: int = 0  # Rows that do not count as written, yet may be stored in whole or in part.
+    counts: Mapping[str, int] = field(default_factory=dict)  # Of other things than rows, added up for the notes.
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class Prepared:
     rejects: Sequence[Reject] = ()
     skipped: int = 0
     notes: Collection[str] = ()
+    lacking: Collection[str] = ()  # Fields that the user named and the batch lacks. Some batch must have each.
 
 
 class Sender(Protocol):

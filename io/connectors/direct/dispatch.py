@@ -9,7 +9,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from connectors.direct.destination import Outcome, Parcel, Sender
-from connectors.direct.load import DirectLoad, Shortfall
+from connectors.direct.load import Account, DirectLoad
 from connectors.monitor import monitor
 from connectors.running_limit import RunningLimit, fail_bundle, running_limits
 from transforms.batch import Origin, lines_of, origin_of
@@ -40,7 +40,7 @@ class Dispatcher:
         self._limit = running_limits.setdefault(load.reject_file.run_id, RunningLimit(limit))
 
     def start(self) -> None:
-        self._tally, self._shortfall = Tally("write", is_sink=True), Shortfall()
+        self._tally, self._account = Tally("write", is_sink=True), Account()
         self._rejects: list[Reject] = []
         self._unsaved: list[Reject] = []
         self._answers: SimpleQueue[Future[tuple[int, Outcome]]] = SimpleQueue()
@@ -54,7 +54,7 @@ class Dispatcher:
         for batch in batches:
             monitor.check()
             self._tally.received += len(batch)
-            self._shortfall.rows += len(batch)  # Until they are in a parcel, rejected or skipped.
+            self._account.unwritten += len(batch)  # Until they are in a parcel, rejected or skipped.
             try:
                 if not self._error:
                     self._send(batch)
@@ -65,13 +65,13 @@ class Dispatcher:
         rejects, self._rejects = self._rejects, []
         return rejects
 
-    def finish(self) -> tuple[Tally, Shortfall]:
+    def finish(self) -> tuple[Tally, Account]:
         self._wait(until=0)
         if not self._bounded and self._limit.passed and self._tally.received:
             fail_bundle(self._load.limit, self._load.reject_file, self._unsaved)
-        self._tally.passed += self._shortfall.rows
+        self._tally.passed += self._account.unwritten
         add_up([self._tally])
-        return self._tally, self._shortfall
+        return self._tally, self._account
 
     def close(self) -> None:
         # After Ctrl-C, Beam tears down a step that is still working.
@@ -90,14 +90,15 @@ class Dispatcher:
         # Connecting waits for the first row, since many of a runner's bundles are empty.
         self._sender = self._sender or self._load.destination.open()
         prepared = self._sender.prepare(batch)
-        rejected = len(prepared.rejects)
+        rejected, lacking = len(prepared.rejects), self._account.lacking
+        self._account.lacking = set(prepared.lacking) if lacking is None else lacking.intersection(prepared.lacking)
         self._count(prepared.rejects, prepared.skipped, prepared.notes)
-        self._shortfall.rows -= rejected + prepared.skipped
+        self._account.unwritten -= rejected + prepared.skipped
         if self._limit.admits(_Checked(len(batch) - rejected, rejected, origin, lines_of(batch)[0].as_py()), 0):
             for parcel in prepared.parcels:
                 # Parcels queue behind those in flight, so that the threads stay busy while the next batch is prepared.
                 self._wait(until=2 * self._load.in_flight)
-                self._shortfall.rows -= parcel.rows
+                self._account.unwritten -= parcel.rows
                 self._under_way += 1
                 self._threads.submit(self._deliver, parcel).add_done_callback(self._answers.put)
 
@@ -120,9 +121,10 @@ class Dispatcher:
             self._under_way -= 1
             unsettled, outcome = self._answers.get().result()
             monitor.check()
-            self._shortfall.rows += unsettled
+            self._account.unwritten += unsettled
             self._tally.passed += outcome.written
-            self._shortfall.in_doubt += outcome.in_doubt
+            self._account.in_doubt += outcome.in_doubt
+            self._account.counts.update(outcome.counts)
             self._count(outcome.rejects, outcome.skipped, outcome.notes)
             if outcome.error:
                 self._fail(outcome.error)
@@ -135,6 +137,6 @@ class Dispatcher:
         self._unsaved += [] if self._bounded else rejects
 
     def _fail(self, error: str) -> None:
-        self._error = self._shortfall.error = self._error or error
+        self._error = self._account.error = self._error or error
         if self._raises:
             raise LoadError(self._error)

@@ -1,25 +1,28 @@
 """One direct load's identity and settings, and the step that ends it."""
 
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from connectors.direct.destination import Destination
 from connectors.reject_files import RejectFile, Shard
 from connectors.running_limit import passed_partway, running_limits
 from connectors.sink import only
 from connectors.summary import Summary, summary_of, with_rejects
-from transforms.errors import LoadError
+from transforms.errors import LoadError, quoted
 from transforms.rejects import Limit
 from transforms.tally import Tally, add_up
 
 
 @dataclass
-class Shortfall:
-    """The good rows of one bundle that were not written."""
+class Account:
+    """What one bundle has to tell besides its tally."""
 
-    rows: int = 0
+    unwritten: int = 0  # Good rows.
     in_doubt: int = 0
     error: str | None = None
+    counts: Counter[str] = field(default_factory=Counter)
+    lacking: set[str] | None = None  # From all its batches.
 
 
 @dataclass(frozen=True)
@@ -43,13 +46,18 @@ class DirectLoad:
         running_limits.pop(self.reject_file.run_id, None)
         self.reject_file.delete_shards()
 
-    def conclude(self, outputs: Sequence[Shortfall | Tally | Shard]) -> Summary:
+    def conclude(self, outputs: Sequence[Account | Tally | Shard]) -> Summary:
         """Runs once all writers are done. Running it again gives the same summary."""
-        tallies, shortfalls, shards = only(Tally, outputs), only(Shortfall, outputs), only(Shard, outputs)
-        totals, unwritten = add_up(tallies), sum(each.rows for each in shortfalls)
+        tallies, accounts, shards = only(Tally, outputs), only(Account, outputs), only(Shard, outputs)
+        totals, unwritten = add_up(tallies), sum(each.unwritten for each in accounts)
         written = sum(tally.passed for tally in tallies if tally.is_sink) - unwritten
         summary = with_rejects(summary_of(self.table, totals, written=written), self.reject_file, shards)
-        errors = [each.error for each in shortfalls if each.error]
+        errors = [each.error for each in accounts if each.error]
+        lacking = [each.lacking for each in accounts if each.lacking is not None]
+        if lacking and (unknown := set.intersection(*lacking)):
+            errors.append(f"No row has the field {quoted(min(unknown))}. Check the name.")
+        counts = sum((each.counts for each in accounts), Counter[str]())
+        summary["notes"] += [f"{what}: {count:,}." for what, count in counts.items()]
         try:
             self.reject_file.join(shards)
             self.limit.check(totals.rejected, totals.read)
@@ -57,7 +65,7 @@ class DirectLoad:
             errors.append(str(error))
         if unwritten:
             errors.append(passed_partway(self.limit))
-        if in_doubt := sum(each.in_doubt for each in shortfalls):
+        if in_doubt := sum(each.in_doubt for each in accounts):
             summary["in_doubt"] = in_doubt
             summary["notes"].append(f"Of the rows that do not count as written, {in_doubt:,} may be stored in part.")
         self.discard()

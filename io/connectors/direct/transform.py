@@ -1,6 +1,8 @@
 """The graph of a direct write."""
 
 import secrets
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import apache_beam as beam
@@ -8,10 +10,12 @@ from apache_beam.pvalue import PCollection
 
 from connectors.direct.destination import Destination
 from connectors.direct.load import DirectLoad
-from connectors.direct.writer import Write
+from connectors.direct.writer import CappedBatcher, Write
+from connectors.lanes import SinkOptions
 from connectors.sink import Sink, runs_in_process, temp_folder
 from transforms.errors import UsageError
 from transforms.rejects import Rejects
+from transforms.rows import Batcher
 
 
 class DirectWrite(Sink):
@@ -35,6 +39,7 @@ class DirectWrite(Sink):
         raise_on_refusal: bool,
         in_flight: int = 1,
         flush_interval: float | None = 1.0,
+        batcher: Callable[[], Batcher] = CappedBatcher,
     ) -> None:
         super().__init__(rejects, raise_on_refusal=raise_on_refusal)
         if in_flight < 1 or not (flush_interval is None or flush_interval > 0):
@@ -42,6 +47,7 @@ class DirectWrite(Sink):
         self._destination = destination
         self._in_flight = self._connections_each = in_flight
         self._flush_interval = flush_interval
+        self._batcher = batcher
 
     def display_data(self) -> dict[str, Any]:
         return super().display_data() | {"table": self._destination.table, "in_flight": self._in_flight}
@@ -56,7 +62,10 @@ class DirectWrite(Sink):
         """Returns a `WriteResult`. Beam would take that annotation for a type hint, and warn."""
         self._note_if_saved(rows)
         load = self.new_load(folder=temp_folder(rows), in_process=runs_in_process(rows))
-        writer = Write(load, bounded=rows.is_bounded, raises=self._raise_on_refusal or not rows.is_bounded)
+        load = replace(load, in_flight=min(load.in_flight, rows.pipeline.options.view_as(SinkOptions).max_connections))
+        writer = Write(
+            load, self._batcher, bounded=rows.is_bounded, raises=self._raise_on_refusal or not rows.is_bounded
+        )
         return self._write(rows, load, writer, "Conclude" >> beam.Map(_conclude, load))
 
 

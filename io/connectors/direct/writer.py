@@ -1,10 +1,12 @@
 """The step that batches rows, and holds none of them longer than the flush interval."""
 
+import sys
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import apache_beam as beam
+import pyarrow as pa
 from apache_beam.pvalue import TaggedOutput
 from apache_beam.transforms.window import GlobalWindows
 
@@ -14,14 +16,29 @@ from transforms.rejects import REJECTS, TALLIES
 from transforms.rows import Batcher
 
 
+class CappedBatcher(Batcher):
+    """A batch is full at `most_rows`, if not before."""
+
+    def __init__(self, most_rows: int = sys.maxsize) -> None:
+        super().__init__(lambda _: False)
+        self._most_rows = most_rows
+        self._capacity: int = min(self._capacity, most_rows)
+
+    def flush(self) -> list[pa.RecordBatch]:
+        batches = super().flush()
+        self._capacity = min(self._capacity, self._most_rows)
+        return batches
+
+
 class Write(beam.DoFn):
     """It takes no side input, because that would part it from the steps that feed it.
 
     A thread keeps the flush interval. Beam's timers need a shuffle, and its local runner fires them at once.
     """
 
-    def __init__(self, load: DirectLoad, *, bounded: bool, raises: bool) -> None:
+    def __init__(self, load: DirectLoad, batcher: Callable[[], Batcher], *, bounded: bool, raises: bool) -> None:
         self._load = load
+        self._new_batcher = batcher
         self._bounded = bounded
         self._raises = raises
 
@@ -32,7 +49,7 @@ class Write(beam.DoFn):
 
     def start_bundle(self) -> None:
         with self._lock:
-            self._batcher = Batcher(lambda _: False)
+            self._batcher = self._new_batcher()
             self._timer_error: Exception | None = None
             self._dispatcher.start()
 
@@ -55,10 +72,10 @@ class Write(beam.DoFn):
             if self._timer_error:
                 raise self._timer_error
             self._dispatcher.send(self._batcher.flush())
-            tally, shortfall = self._dispatcher.finish()
+            tally, account = self._dispatcher.finish()
         for reject in self._dispatcher.take_rejects():
             yield TaggedOutput(REJECTS, GlobalWindows.windowed_value(reject))
-        yield GlobalWindows.windowed_value(shortfall)
+        yield GlobalWindows.windowed_value(account)
         yield TaggedOutput(TALLIES, GlobalWindows.windowed_value(tally))
 
     def teardown(self) -> None:
