@@ -29,6 +29,8 @@ def total(summaries: Iterable[Summary]) -> Summary:
             result[count] += each[count]
         if in_doubt := each.get("in_doubt"):
             result["in_doubt"] = result.get("in_doubt", 0) + in_doubt
+        if failures := each.get("failures"):
+            result["failures"] = result.get("failures", []) + failures
         result["created"] = result["created"] or each["created"]
         result["rejects_path"] = result["rejects_path"] or each["rejects_path"]
         result["error"] = result["error"] or each["error"]
@@ -38,7 +40,7 @@ def total(summaries: Iterable[Summary]) -> Summary:
 
 
 def summary_lines(summary: Summary, seconds: float) -> Iterator[str]:
-    if summary["error"]:
+    if summary["error"] and "failures" not in summary:
         yield f"Error: {summary['error']}"
     else:
         rate = f"{summary['read'] / seconds:,.0f} rows/s"
@@ -50,6 +52,7 @@ def summary_lines(summary: Summary, seconds: float) -> Iterator[str]:
     yield from _reject_lines(summary["first_rejects"], summary["rejected"])
     if summary["rejects_path"]:
         yield f"The rejected rows are in {summary['rejects_path']}"
+    yield from (f"Error: {failure}" for failure in summary.get("failures", ()))
 
 
 def preview_lines(preview: Preview) -> Iterator[str]:

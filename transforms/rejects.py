@@ -153,3 +153,5 @@ class Rejects:
 def _enforce(tallies: Iterable[Tally], limit: Limit) -> None:
     totals = add_up(tallies)
     limit.check(totals.rejected, totals.read)
+    if totals.failures:
+        raise LoadError(" ".join(totals.failures))

@@ -24,6 +24,7 @@ class Tally:
     files: set[FileVersion] = field(default_factory=set)
     wanted: set[str] = field(default_factory=set)  # Names that the user gave the step, and those that its rows had.
     found: set[str] = field(default_factory=set)
+    failures: list[str] = field(default_factory=list)  # Why parts of a source gave no rows, while the others did.
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Totals:
     skipped: int
     notes: list[str]
     files: set[FileVersion]
+    failures: list[str]
 
 
 def add_up(tallies: Iterable[Tally]) -> Totals:
@@ -49,7 +51,8 @@ def add_up(tallies: Iterable[Tally]) -> Totals:
     if any(tally.is_sink for tally in tallies):
         _check_names(tallies)
     files = {file for tally in tallies for file in tally.files}
-    return Totals(sum(tally.passed for tally in ends) + rejected + skipped, rejected, skipped, notes, files)
+    failures = [failure for tally in tallies for failure in tally.failures]
+    return Totals(sum(tally.passed for tally in ends) + rejected + skipped, rejected, skipped, notes, files, failures)
 
 
 def _check_names(tallies: list[Tally]) -> None:

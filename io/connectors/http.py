@@ -7,7 +7,8 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from email.utils import mktime_tz, parsedate_tz
-from typing import Any, TypeVar
+from io import BytesIO
+from typing import IO, Any, TypeVar
 
 import requests
 import tenacity
@@ -108,8 +109,12 @@ class Client:
         headers: Mapping[str, str] | None = None,
         is_transient: Callable[[Reply], bool] = has_transient_status,
         most_bytes: int = 256 << 20,
+        into: IO[bytes] | None = None,
     ) -> Reply:
-        """One request. `url` is whole, or else is added to the endpoint's. `most_bytes` counts decompressed bytes."""
+        """One request. `url` is whole, or else is added to the endpoint's. `most_bytes` counts decompressed bytes.
+
+        With `into`, the body of a success replaces what that file holds, and the reply has none.
+        """
         endpoint = self._endpoint
         url = url if re.match(r"(?i)https?://", url) else endpoint.url + url
         try:
@@ -124,7 +129,8 @@ class Client:
                 allow_redirects=method == "GET",  # A redirected POST would lose its body, and still succeed.
                 stream=True,
             ) as response:
-                reply = Reply(response.url, response.status_code, response.headers, _read(response, most_bytes))
+                content = _read(response, most_bytes, into if response.status_code < 300 else None)
+                reply = Reply(response.url, response.status_code, response.headers, content)
         except (OSError, ValueError) as error:
             raise _explain(error, shown(url), endpoint.timeout) from None
         if is_transient(reply):
@@ -157,13 +163,16 @@ class _Session(requests.Session):
         self._authorize(prepared_request)
 
 
-def _read(response: requests.Response, most_bytes: int) -> bytes:
-    parts, size = [], 0
+def _read(response: requests.Response, most_bytes: int, into: IO[bytes] | None) -> bytes:
+    memory = BytesIO()
+    file = into or memory
+    file.seek(0)
+    file.truncate()
     for part in response.iter_content(1 << 16):
-        parts.append(part)
-        if (size := size + len(part)) > most_bytes:
+        file.write(part)
+        if file.tell() > most_bytes:
             raise LoadError(f"{shown(response.url)} sent more than the limit of {most_bytes:,} bytes.")
-    return b"".join(parts)
+    return memory.getvalue()
 
 
 def _explain(error: Exception, place: str, timeout: float) -> LoadError:

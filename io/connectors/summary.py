@@ -24,6 +24,8 @@ class Summary(TypedDict):
     error: str | None
     # From sinks without staging: rows that do not count as written, yet may be stored in whole or in part.
     in_doubt: NotRequired[int]
+    # What went wrong beside a load that ran to its end, such as one feed among several. `error` is the first.
+    failures: NotRequired[list[str]]
 
 
 def blank_summary(table: str) -> Summary:
@@ -56,10 +58,19 @@ def with_rejects(summary: Summary, file: RejectFile, shards: Sequence[Shard]) ->
     return {**summary, "rejects_path": file.path if shards else None, "first_rejects": examples}
 
 
+def with_failures(summary: Summary, failures: Sequence[str]) -> Summary:
+    if not failures:
+        return summary
+    if summary["error"] and "failures" not in summary:
+        return {**summary, "notes": summary["notes"] + [each for each in failures if each not in summary["error"]]}
+    return {**summary, "failures": [*summary.get("failures", ()), *failures], "error": summary["error"] or failures[0]}
+
+
 def raise_if_refused(summary: Any) -> Any:
     if summary["error"]:
         stored = summary["written"] or summary.get("in_doubt")
         outcome = f"Only {summary['written']:,} rows were loaded." if stored else "Nothing was loaded."
         saved = [f"The rejected rows are in {summary['rejects_path']}"] if summary["rejects_path"] else []
-        raise LoadError("\n".join([f"{outcome} {summary['error']}", *map(describe, summary["first_rejects"]), *saved]))
+        details = [*summary.get("failures", ())[1:], *map(describe, summary["first_rejects"])]
+        raise LoadError("\n".join([f"{outcome} {summary['error']}", *details, *saved]))
     return summary

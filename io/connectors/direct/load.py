@@ -8,7 +8,7 @@ from connectors.direct.destination import Destination
 from connectors.reject_files import RejectFile, Shard
 from connectors.running_limit import passed_partway, running_limits
 from connectors.sink import only
-from connectors.summary import Summary, summary_of, with_rejects
+from connectors.summary import Summary, summary_of, with_failures, with_rejects
 from transforms.errors import LoadError, quoted
 from transforms.rejects import Limit
 from transforms.tally import Tally, add_up
@@ -69,4 +69,4 @@ class DirectLoad:
             summary["in_doubt"] = in_doubt
             summary["notes"].append(f"Of the rows that do not count as written, {in_doubt:,} may be stored in part.")
         self.discard()
-        return summary | {"error": errors[0] if errors else None}
+        return with_failures(summary | {"error": errors[0] if errors else None}, totals.failures)

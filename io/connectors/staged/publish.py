@@ -11,7 +11,7 @@ from connectors.staged.chunk_commits import Committed
 from connectors.staged.destination import Publication
 from connectors.staged.load import Load
 from connectors.staged.receipts import Receipt
-from connectors.summary import Summary, summary_of, with_rejects
+from connectors.summary import Summary, summary_of, with_failures, with_rejects
 from transforms.errors import LoadError, OutcomeUnknownError
 from transforms.rejects import Reject
 from transforms.tally import Tally, add_up
@@ -44,6 +44,9 @@ def publish(load: Load, outputs: Sequence[Receipt | Committed | Tally | Shard]) 
         return summary
 
     try:
+        # Without a part of its input, a replace would lose that part's rows, and a load's ID would be used up.
+        if totals.failures and (not totals.read or load.run.policy.mode == "replace" or load.run.policy.load_id):
+            raise LoadError(totals.failures[0])
         with closing(load.open()) as session:
             summary = session.publish(
                 Publication(
@@ -58,4 +61,4 @@ def publish(load: Load, outputs: Sequence[Receipt | Committed | Tally | Shard]) 
                 save_rejects([])
         summary = (settled or so_far) | {"error": str(error)}
     load.discard_if_possible()
-    return summary
+    return with_failures(summary, totals.failures)
