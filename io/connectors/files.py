@@ -38,7 +38,7 @@ class InputFile:
 
     def with_digest(self) -> "InputFile":
         digest = hashlib.sha256()
-        with _explained(f"Cannot read {self.path}"), open_stored(self.path) as stored:
+        with explained(f"Cannot read {self.path}"), open_stored(self.path) as stored:
             while data := stored.read(1 << 20):
                 digest.update(data)
         return replace(self, digest=digest.hexdigest())
@@ -52,7 +52,7 @@ def match_files(patterns: Sequence[str]) -> list[InputFile]:
     """The files of all patterns, each once, ordered by path. Every pattern must match something."""
     files: dict[str, InputFile] = {}
     for pattern in patterns:
-        with _explained(f"Cannot list {pattern}"):
+        with explained(f"Cannot list {pattern}"):
             found = find(pattern)
         if not found:
             raise LoadError(f"No file matches {pattern}. Check the path, and put a pattern in quotes.")
@@ -95,7 +95,7 @@ class OpenFile:
 @contextmanager
 def open_input(file: InputFile, encoding: str = "utf-8") -> Iterator[OpenFile]:
     """`content` can seek only if the file is stored as plain UTF-8."""
-    with _explained(f"Cannot read {file.path}"), open_stored(file.path) as stored:
+    with explained(f"Cannot read {file.path}"), open_stored(file.path) as stored:
         content = stored
         if file.codec or encoding != "utf-8":
             # Unlike Beam's, Arrow's decompression notices a truncated file.
@@ -119,19 +119,19 @@ def create(path: str) -> BinaryIO:
     """Open a file for writing, making its folder if need be."""
     if object_storage.holds(path):
         return object_storage.create(path)
-    with _explained(f"Cannot write {path}"):
+    with explained(f"Cannot write {path}"):
         return FileSystems.create(
             path if "://" in path else os.path.abspath(path), "application/json", CompressionTypes.UNCOMPRESSED
         )
 
 
 def exists(path: str) -> bool:
-    with _explained(f"Cannot look for {path}"):
+    with explained(f"Cannot look for {path}"):
         return bool(object_storage.find(glob.escape(path)) if object_storage.holds(path) else FileSystems.exists(path))
 
 
 def delete(path: str) -> None:
-    with _explained(f"Cannot delete {path}"):
+    with explained(f"Cannot delete {path}"):
         if object_storage.holds(path):
             object_storage.delete(path)
         else:
@@ -139,7 +139,7 @@ def delete(path: str) -> None:
 
 
 @contextmanager
-def _explained(failure: str) -> Iterator[None]:
+def explained(failure: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:

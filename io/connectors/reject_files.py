@@ -5,7 +5,7 @@ import heapq
 import json
 import shutil
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, BinaryIO
 
@@ -13,6 +13,7 @@ import apache_beam as beam
 from apache_beam.transforms.window import GlobalWindows
 
 from connectors import files
+from transforms.errors import LoadError
 from transforms.rejects import Reject
 
 EXAMPLES = 5
@@ -48,7 +49,7 @@ class RejectFile:
             return
         if shards and not files.exists(shards[0].path) and files.exists(self.path):
             return
-        with files.create(self.path) as joined:
+        with files.explained(f"Cannot write {self.path}"), files.create(self.path) as joined:
             if sum(shard.size for shard in shards) <= _MOST_BYTES_SORTED:
                 lines = [line for shard in shards for line in _lines(shard.path)]
                 joined.write(b"".join(sorted(lines, key=lambda line: _position(json.loads(line)))))
@@ -57,11 +58,11 @@ class RejectFile:
                     with files.open_stored(shard.path) as part:
                         shutil.copyfileobj(part, joined)
 
-    def delete_shards(self) -> None:
-        """Those of failed attempts too."""
-        pattern = glob.escape(f"{self.path}.{self.run_id}.") + "*.part"
-        for file in files.find(pattern):
-            files.delete(file.path)
+    def delete_shards(self, of_others: Callable[[str], bool] = lambda run_id: False) -> None:
+        """Those of failed attempts too, and of the other runs that are chosen."""
+        for file in files.find(glob.escape(self.path) + ".*.*.part"):
+            if (run_id := file.path.split(".")[-3]) == self.run_id or of_others(run_id):
+                files.delete(file.path)
 
 
 class WriteShard(beam.DoFn):
@@ -87,7 +88,10 @@ class _ShardWriter:
         shard = self._shard
         self._stream = self._stream or files.create(shard.path)
         line = json.dumps(reject, ensure_ascii=False, default=str).encode(errors="backslashreplace") + b"\n"
-        self._stream.write(line)
+        try:
+            self._stream.write(line)
+        except OSError as error:  # A context manager would cost as much as the write.
+            raise LoadError(f"Cannot write {shard.path}: {error.strerror or error}.") from None
         shard.rows, shard.size = shard.rows + 1, shard.size + len(line)
         if len(shard.examples) < EXAMPLES or _position(reject) < _position(shard.examples[-1]):
             shard.examples = earliest([*shard.examples, reject])
@@ -96,7 +100,8 @@ class _ShardWriter:
         """The shard, if it has any rows."""
         if self._stream is None:
             return []
-        self._stream.close()
+        with files.explained(f"Cannot write {self._shard.path}"):
+            self._stream.close()
         return [self._shard]
 
 

@@ -68,12 +68,14 @@ def read_chunk(chunk: Chunk, options: CsvOptions) -> Iterator[tuple[Parsed, int]
     with _open_at(chunk.file, chunk.start, options) as opened:
         try:
             for block in blocks(opened.content, chunk.header.separator, _BLOCK_BYTES, chunk.size):
+                chunk.file.check_unchanged()  # Before the rows leave, since they may be committed at once.
                 parsed = parser.parse(block, line)
                 yield parsed, opened.stored.tell() - position
                 line, position, any_read = line + parsed.line_count, opened.stored.tell(), True
         except RecordTooLongError:
             raise _too_long(chunk.file, line) from None
-    chunk.file.check_unchanged()
+    if chunk.size is None or not any_read:
+        chunk.file.check_unchanged()
     if not any_read:
         yield parser.parse(b"", line), 0
 

@@ -92,6 +92,7 @@ class CsvRead(beam.PTransform[PBegin, PCollection[Any]]):
         paths = [fspath(each) for each in ([patterns] if isinstance(patterns, str | PathLike) else patterns)]
         self._input = CsvInput(paths, sink.file_chooser() if sink else list, options.checked())
         self._spelling = Spelling.of(date_format)
+        self._sink = sink
         self._batched = batched
         self._infer_types = infer_types
         self._rejects = rejects or (sink.rejects if sink else None)
@@ -108,7 +109,7 @@ class CsvRead(beam.PTransform[PBegin, PCollection[Any]]):
             | "Match" >> beam.FlatMap(_match, self._input)
             | "Spread files" >> beam.Reshuffle()
             | "Plan chunks" >> beam.FlatMap(_plan, self._input.options)
-            | "Spread chunks" >> beam.Reshuffle()
+            | "Spread chunks" >> (self._sink.spread() if self._sink else beam.Reshuffle())
         )
         types: Any = None if self._batched else {}
         if self._infer_types and not self._batched:

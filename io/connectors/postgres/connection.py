@@ -21,8 +21,14 @@ _TRANSIENT_STATES = ("08", "57P01", "57P02", "57P03", "53300", "40P01", "40001")
 _SETTINGS = f"""
     SET DateStyle = ISO; SET extra_float_digits = 3; SET synchronous_commit = off; SET jit = off;
     SET default_transaction_isolation = 'read committed';
-    SELECT set_config(name, '{LOCK_WAIT}', false) FROM pg_settings WHERE name = 'lock_timeout' AND setting = '0'
+    SELECT set_config(name, '{LOCK_WAIT}', false) FROM pg_settings WHERE name = 'lock_timeout' AND setting = '0';
+    SET tcp_keepalives_idle = 60; SET tcp_keepalives_interval = 10; SET tcp_keepalives_count = 6;
+    SELECT set_config(name, '2s', false) FROM pg_settings
+        WHERE name = 'client_connection_check_interval' AND version() ~ 'linux'
 """
+# Each end notices that the other is gone, or a dead network would hang the load and a killed load would keep its locks.
+# A send may rightly stall for as long as a lock is waited for.
+_LIVENESS = {"keepalives_idle": 30, "keepalives_interval": 10, "keepalives_count": 3, "tcp_user_timeout": 180_000}
 _reached: set[str] = set()
 
 
@@ -45,7 +51,7 @@ class Server:
 
     def connect(self, label: str) -> Connection:
         parameters: dict[str, Any] = {} if "PGCONNECT_TIMEOUT" in os.environ else {"connect_timeout": _CONNECT_SECONDS}
-        parameters |= self.parameters
+        parameters |= _LIVENESS | self.parameters
         if self.password is not None:
             parameters |= {"password": secrets.resolve(self.password)}
         # Text in a binary COPY is read in the client's encoding.

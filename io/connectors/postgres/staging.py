@@ -1,7 +1,7 @@
 """A load's staging tables: creating, filling and dropping them.
 
 Each has a row number and then the columns of one shape, by position. Its comment holds a lease, so that a later
-load can drop what a killed one left.
+load can drop what a killed one left, even from another machine.
 """
 
 import time
@@ -17,10 +17,12 @@ from connectors.postgres.catalog import TableName, value
 from connectors.postgres.connection import Connection
 from connectors.postgres.copy import Copy
 from connectors.postgres.encode import wire_values
+from connectors.staged import owners
 from connectors.staged.receipts import Receipt, Staged
 from connectors.staged.shapes import Piece, Shape
 from transforms.batch import LINE
 from transforms.column_types import ColumnType, Kind
+from transforms.errors import LoadError
 
 LEASE_SECONDS = 12 * 3600
 ROW_NUMBER = sql.Identifier("_beamload_row")
@@ -48,17 +50,14 @@ class Staging:
         return self._beside.beside(self._prefix + shape.digest)
 
     def fill(self, connection: Connection, piece: Piece, first: int) -> None:
-        table, types = self.table(piece.shape), [column_type for _, column_type in piece.shape.types]
-        if table not in self._renewed:
-            columns = [sql.SQL("{} {}").format(column(n), sql.SQL(staged_type(each))) for n, each in enumerate(types)]
-            definition = sql.SQL(", ").join([sql.SQL("{} bigint").format(ROW_NUMBER), *columns])
-            # Staging that may become the target is logged: a crash would otherwise empty it after its publish.
-            self._create(connection, table, definition, logged=piece.shape.for_new_table)
-        if piece.beside:
-            self._save_spellings(connection, piece, first)
-        self._renew_leases(connection)
-        numbers = pa.array(np.arange(first, first + piece.rows))
-        Copy.binary(table.sql, [numbers, *map(wire_values, piece.columns, types)]).send(connection)
+        if not self._renewed:
+            self._drop(connection, own=False)  # Loads that are killed one after the other never reach their end.
+        try:
+            self._fill(connection, piece, first)
+        except psycopg.errors.UndefinedTable:
+            raise LoadError(
+                "A staging table is gone. The server may have crashed, or the load outlived its lease. Run it again."
+            ) from None
 
     def lock(self, connection: Connection, part: Staged) -> None:
         """Shut out late attempts. One that commits after the count would otherwise add rows to a renamed table."""
@@ -86,17 +85,34 @@ class Staging:
         return list(map(int, value(connection, query.format(self.spellings.sql, receipt.first, LINE)).split()))
 
     def drop(self, connection: Connection) -> None:
-        """Drop this load's tables, and those of any load whose lease has run out."""
+        """Drop this load's tables, and those of any load that has died or whose lease has run out."""
+        self._drop(connection, own=True)
+
+    def _drop(self, connection: Connection, *, own: bool) -> None:
         pattern = f"^{_PREFIX}[0-9a-f]{{16}}_"
         for name, expired in connection.execute(_FIND_STAGING, [self._beside.schema, pattern]).fetchall():
             table = self._beside.beside(name).sql
             if name.startswith(self._prefix):
-                connection.execute(sql.SQL("DROP TABLE IF EXISTS {}").format(table))
-            elif expired:
+                if own:
+                    connection.execute(sql.SQL("DROP TABLE IF EXISTS {}").format(table))
+            elif expired or owners.has_ended(name.removeprefix(_PREFIX).partition("_")[0]):
                 try:
                     connection.execute(sql.SQL("LOCK {0} NOWAIT; DROP TABLE {0}").format(table))
                 except (psycopg.errors.LockNotAvailable, psycopg.errors.UndefinedTable):
                     continue  # Its owner is alive after all, or another load came first.
+
+    def _fill(self, connection: Connection, piece: Piece, first: int) -> None:
+        table, types = self.table(piece.shape), [column_type for _, column_type in piece.shape.types]
+        if table not in self._renewed:
+            columns = [sql.SQL("{} {}").format(column(n), sql.SQL(staged_type(each))) for n, each in enumerate(types)]
+            definition = sql.SQL(", ").join([sql.SQL("{} bigint").format(ROW_NUMBER), *columns])
+            # Staging that may become the target is logged: a crash would otherwise empty it after its publish.
+            self._create(connection, table, definition, logged=piece.shape.for_new_table)
+        if piece.beside:
+            self._save_spellings(connection, piece, first)
+        self._renew_leases(connection)
+        numbers = pa.array(np.arange(first, first + piece.rows))
+        Copy.binary(table.sql, [numbers, *map(wire_values, piece.columns, types)]).send(connection)
 
     def _save_spellings(self, connection: Connection, piece: Piece, first: int) -> None:
         """One long value for each column of a piece costs the server next to nothing."""

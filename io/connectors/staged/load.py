@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from connectors.monitor import monitor
 from connectors.reject_files import RejectFile
 from connectors.running_limit import running_limits
+from connectors.staged import owners
 from connectors.staged.destination import Destination, Run, Session
 from connectors.staged.receipts import Receipt
 from connectors.summary import Summary
@@ -52,15 +53,23 @@ class Load:
 
     def clean_up_at_exit(self) -> None:
         if self.run.in_process:
+            owners.claim(self.run.id)
             monitor.clean_ups[self.run.id] = self.discard_if_possible
 
     def discard(self) -> Summary | None:
         """Remove all that the load has left about. Returns its summary, if it was published."""
         monitor.clean_ups.pop(self.run.id, None)
         running_limits.pop(self.run.id, None)
-        self.reject_file.delete_shards()
-        with contextlib.closing(self.open()) as session:
-            return session.discard()
+        with contextlib.suppress(LoadError):  # The outcome and the staging matter more.
+            self.reject_file.delete_shards(of_others=owners.has_ended)
+        left_nothing = False
+        try:
+            with contextlib.closing(self.open()) as session:
+                published = session.discard()
+            left_nothing = not monitor.stopped.is_set()  # A worker that was stopped may still be staging.
+            return published
+        finally:
+            owners.release(self.run.id, left_nothing=left_nothing)
 
     def discard_if_possible(self) -> None:
         # What stays behind goes when its lease runs out, and is no reason to hide the load's own outcome.
