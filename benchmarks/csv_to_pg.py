@@ -65,17 +65,23 @@ def _time(command: Sequence[str]) -> tuple[float, float]:
 
 @contextmanager
 def workbench() -> Iterator[tuple[Path, str]]:
-    """A scratch folder, and the URL of a server with stock settings on loopback."""
-    with tempfile.TemporaryDirectory(prefix="beamload-") as folder, socket.create_server(("127.0.0.1", 0)) as free:
+    """A scratch folder, and the URL of a private server."""
+    with tempfile.TemporaryDirectory(prefix="beamload-") as folder, private_server(Path(folder)) as (_, url):
+        yield Path(folder), url
+
+
+@contextmanager
+def private_server(folder: Path) -> Iterator[tuple[LocalServer, str]]:
+    """It has stock settings, and listens on loopback."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-        free.close()
-        os.chmod(folder, 0o755)
-        server = LocalServer(Path(folder, "server"), {"listen_addresses": "127.0.0.1", "port": port})
-        server.start()
-        try:
-            yield Path(folder), f"postgresql://postgres@127.0.0.1:{port}/postgres"
-        finally:
-            server.stop("immediate")
+    os.chmod(folder, 0o755)
+    server = LocalServer(folder / "server", {"listen_addresses": "127.0.0.1", "port": port})
+    server.start()
+    try:
+        yield server, f"postgresql://postgres@127.0.0.1:{port}/postgres"
+    finally:
+        server.stop("immediate")
 
 
 def beamload(path: Path, url: str, *options: str) -> list[str]:

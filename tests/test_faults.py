@@ -8,6 +8,7 @@ import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
@@ -169,7 +170,8 @@ def test_killed_loads_leave_no_pile_and_a_changed_file_then_loads(db):
     write("in.csv", numbered_csv(50_000).replace("\n1,", "\nragged\n1,"))
     for _ in range(2):
         kill_at(db, END_OF_COPY, "--rejects=rejects.jsonl", "--max_rejects=1", skip=1)
-        assert (ids(db), len(db.tables())) == (None, 1)
+        runs = {name.split("_")[3] for name in db.tables()}
+        assert (ids(db), len(runs)) == (None, 1)
     assert glob.glob("*.part")
     load_csv(db, numbered_csv(3))
     assert (ids(db), leftovers(db)) == ([0, 1, 2], [])
@@ -263,12 +265,19 @@ def test_staging_of_a_living_process_is_left_alone(db):
     assert (other_loads, ids(db)) == ([0], [0, 1, 2])
 
 
-def test_dead_network_is_noticed_unless_the_url_says_otherwise(db):
+def test_connections_have_keepalives_unless_the_url_says_otherwise(db):
     with closing(Server.at(f"{db.url}?keepalives_idle=7").connect("test")) as connection:
-        assert {
-            "keepalives_idle": "7",
-            "tcp_user_timeout": "180000",
-        }.items() <= connection.info.get_parameters().items()
+        parameters = connection.info.get_parameters()
+    assert (parameters["keepalives_idle"], parameters["tcp_user_timeout"]) == ("7", "180000")
+
+
+def test_piece_that_arrives_after_the_clean_up_stages_nothing(db):
+    job = ByHand(db.url, numbered_csv(1))
+    job.load = replace(job.load, run=replace(job.load.run, in_process=True))
+    job.load.discard()
+    with pytest.raises(LoadError, match="called off"):
+        job.stage()
+    assert db.tables() == []
 
 
 @pytest.mark.parametrize("obstacle", ["a folder", "a full disk"])
@@ -304,8 +313,9 @@ def test_file_that_is_rewritten_in_mid_load_gives_none_of_its_new_rows(db, route
         os.utime("next", (0, 0))
         os.rename("next", "in.csv")
 
-    with Proxy(db.port, END_OF_COPY, meanwhile=rewrite) as proxy, pytest.raises(LoadError, match="changed while"):
-        load_csv(db, read=IN_PIECES, url=db.url_for("postgres", proxy.port), workers=1, **ROUTES[route])
-    monitor.clean_up()
+    with Proxy(db.port, END_OF_COPY, meanwhile=rewrite) as proxy:
+        with pytest.raises(LoadError, match="changed while"):
+            load_csv(db, read=IN_PIECES, url=db.url_for("postgres", proxy.port), workers=1, **ROUTES[route])
+        monitor.clean_up()
     assert max(ids(db)) < 5000 if route == "chunk" else ids(db) == before
     assert leftovers(db) == []

@@ -42,6 +42,7 @@ _FIND_STAGING = """
 class Staging:
     def __init__(self, beside: TableName, run_id: str) -> None:
         self._beside = beside
+        self._run_id = run_id
         self._prefix = f"{_PREFIX}{run_id}_"
         self._renewed: dict[TableName, float] = {}
         self.spellings = beside.beside(self._prefix + "spellings")
@@ -129,6 +130,7 @@ class Staging:
     def _create(self, connection: Connection, table: TableName, columns: sql.Composable, *, logged: bool) -> None:
         with connection.transaction():
             lock_name(connection, table)
+            owners.check_wanted(self._run_id)
             if not _exists(connection, table):
                 statement = sql.SQL("CREATE {} TABLE {} ({}) WITH (autovacuum_enabled = false)")
                 connection.execute(statement.format(sql.SQL("" if logged else "UNLOGGED"), table.sql, columns))

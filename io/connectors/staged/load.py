@@ -62,6 +62,8 @@ class Load:
         running_limits.pop(self.run.id, None)
         with contextlib.suppress(LoadError):  # The outcome and the staging matter more.
             self.reject_file.delete_shards(of_others=owners.has_ended)
+        if self.in_process:
+            owners.call_off(self.run.id)
         left_nothing = False
         try:
             with contextlib.closing(self.open()) as session:

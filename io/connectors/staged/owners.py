@@ -12,15 +12,19 @@ from typing import IO
 
 import platformdirs
 
+from transforms.errors import LoadError
+
 if sys.platform != "win32":
     import fcntl
 
 _KEPT_SECONDS = 24 * 3600  # Longer than any lease.
 _held: dict[str, IO[bytes]] = {}
+_called_off: set[str] = set()
 _lock = threading.Lock()
 
 
 def claim(run_id: str) -> None:
+    _called_off.discard(run_id)
     with _lock, suppress(OSError):
         if run_id not in _held and sys.platform != "win32":
             _folder().mkdir(parents=True, exist_ok=True)
@@ -31,6 +35,16 @@ def claim(run_id: str) -> None:
             for old in _folder().iterdir():
                 if old.stat().st_mtime < time.time() - _KEPT_SECONDS and has_ended(old.name):
                     old.unlink()
+
+
+def call_off(run_id: str) -> None:
+    """After a failure a piece may still be on its way, and must not stage behind the clean-up."""
+    _called_off.add(run_id)
+
+
+def check_wanted(run_id: str) -> None:
+    if run_id in _called_off:
+        raise LoadError("The load was called off.")
 
 
 def release(run_id: str, *, left_nothing: bool) -> None:
