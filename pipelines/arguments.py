@@ -2,6 +2,7 @@
 
 import argparse
 import difflib
+import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
@@ -28,6 +29,8 @@ class Command:
     def parse(self, arguments: Sequence[str]) -> tuple[Options, list[str]]:
         """Our options, and the arguments that are left for Beam."""
         ours, others = self._parser().parse_known_args(arguments)
+        if not is_local_runner(vars(ours).get("runner", "direct")):
+            _make_paths_absolute(vars(ours))
         return self.options(**vars(ours), **self.preset), others
 
     def _parser(self) -> argparse.ArgumentParser:
@@ -46,6 +49,21 @@ class Command:
                 groups[title] = groups.get(title) or parser.add_argument_group(title)
                 groups[title].add_argument(*argument.pop("flags", [f"--{each.name}"]), default=each.default, **argument)
         return parser
+
+
+def is_local_runner(name: str) -> bool:
+    return name.lower() in ("direct", "directrunner")
+
+
+def _make_paths_absolute(given: dict[str, Any]) -> None:
+    """Workers elsewhere have another working folder."""
+
+    def absolute(path: str) -> str:
+        return path if "://" in path else os.path.abspath(os.path.expanduser(path))
+
+    given.update({name: absolute(given[name]) for name in ("rejects", "report") if given.get(name)})
+    if given.get("input"):
+        given["input"] = list(map(absolute, given["input"]))
 
 
 class _Parser(argparse.ArgumentParser):

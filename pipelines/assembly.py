@@ -25,7 +25,8 @@ def plan(options: Options, beam_flags: Sequence[str]) -> Job:
         prepare_example(options)
     inputs = options.input or []
     kind = choose_source(inputs, options.format)
-    input_files = files.match_files(inputs) if kind in FILE_FORMATS and not options.follow else []
+    at_hand = kind in FILE_FORMATS and not options.follow and runner.workers_share_process
+    input_files = files.match_files(inputs) if at_hand else []
     if input_files and not any(file.size for file in input_files) and not options.allow_empty:
         raise LoadError(f"{', '.join(inputs)} is empty" + (": there is not even a header." if kind == "csv" else "."))
     destination = import_module(f"pipelines.destinations.{choose_destination(options.output)}")

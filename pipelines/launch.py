@@ -1,7 +1,7 @@
 """Running a job, and turning its end into a report and an exit status."""
 
-import json
 import os
+import re
 import signal
 import sys
 import tempfile
@@ -10,15 +10,17 @@ import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from enum import IntEnum
+from itertools import product
 from pathlib import Path
-from typing import Any
 
-import apache_beam as beam
+from apache_beam.io.filesystem import FileSystem
 
 from connectors import Summary, files
 from connectors.monitor import monitor
 from connectors.sink import WriteResult
 from connectors.summary import blank_summary
+from pipelines.failures import JobLostError
+from pipelines.handover import Nearby, Remote
 from pipelines.job import Job
 from pipelines.options import Options
 from pipelines.progress import show_progress
@@ -26,6 +28,8 @@ from pipelines.report import preview_lines, summary_lines, total, write_report
 from pipelines.runner import without_step_name
 from transforms import LoadError, UsageError
 from transforms.errors import OutcomeUnknownError
+
+_NOT_AN_INPUT = "--rejects and --report must each name a file of their own, and not an input."
 
 
 class Status(IntEnum):
@@ -83,6 +87,8 @@ class _Run:
         self._options = options
         self._scratch = scratch
         self._results: Sequence[WriteResult] = ()
+        self._handover: Nearby | Remote | None = None
+        self._may_outlive_us = False
         self.report: str | None = None
 
     def run(self, plan: Callable[[], Job]) -> list[Summary]:
@@ -100,18 +106,28 @@ class _Run:
             return []
         pipeline = job.runner.pipeline()
         results = job.build(pipeline)
-        for number, result in enumerate(results):
-            result.summary | f"Hand over {number}" >> beam.Map(_hand_over, self._scratch / str(number))
-            # Mistakes in the address show here, before any work is done.
-            result.load.check()
+        runner = job.runner
+        if runner.workers_share_process:
+            self._handover = Nearby(results, self._scratch)
+            for result in results:
+                result.load.check()  # Mistakes in the address show here, before any work is done.
+        else:
+            self._refuse_to_write_among_inputs()
+            self._handover = Remote(results, self.report, runner)
+            self._may_outlive_us = not runner.saved_as
+        if runner.instead_of_waiting:
+            self.report = None
+            runner.run(pipeline, verbose=options.verbose)
+            print(runner.instead_of_waiting)
+            return []
         for path in filter(None, [options.rejects, self.report]):
             files.create(path).close()
         self._results = results
-        with show_progress(sum(file.size for file in job.files)) if job.runner.is_local else nullcontext():
-            job.runner.run(pipeline, verbose=options.verbose)
-        if any(each.summary.is_bounded and not (self._scratch / str(n)).exists() for n, each in enumerate(results)):
-            raise OutcomeUnknownError("The job ended without a summary.")
-        return self._handed_over()
+        with show_progress(sum(file.size for file in job.files)) if runner.is_local else nullcontext():
+            runner.run(pipeline, verbose=options.verbose)
+        summaries = self._handover.summaries()
+        self._handover.clean_up()
+        return summaries
 
     def settle(self, error: BaseException) -> tuple[list[Summary], Status]:
         """Stop the workers, clear away the load, and find out whether it was published after all."""
@@ -121,10 +137,16 @@ class _Run:
         message = "Stopped." if stopped else without_step_name(error)
         failed = blank_summary(self._options.table or "")
         failed |= {"read": monitor.rows_read, "written": monitor.rows_written, "error": message}
-        if not self._results:
+        if (stopped or isinstance(error, JobLostError)) and self._may_outlive_us:
+            self.report = None  # The job's to write.
+            advice = " The job may be running on the cluster. Look there, and cancel it there, before you load again."
+            return [failed | {"error": message + advice}], Status.PARTLY_OR_UNKNOWN
+        if self._handover:
+            self._handover.clean_up()
+        if not self._results or not self._handover:
             return [failed], Status.WRONG_USAGE if isinstance(error, UsageError) else Status.NOTHING_LOADED
         if not any(result.summary.is_bounded for result in self._results):
-            so_far = self._handed_over()
+            so_far = self._handover.summaries()
             if stopped:  # That is how following ends.
                 return so_far, Status.LOADED
             partly = monitor.chunks_committed or not self._results[0].load.in_process
@@ -143,29 +165,27 @@ class _Run:
             return published, Status.LOADED
         return [*published, failed], Status.PARTLY_OR_UNKNOWN if partly or published else Status.NOTHING_LOADED
 
-    def _handed_over(self) -> list[Summary]:
-        paths = [self._scratch / str(number) for number in range(len(self._results))]
-        return [total(map(json.loads, path.read_bytes().splitlines() if path.exists() else [])) for path in paths]
-
     def _claim_report(self, inputs: Sequence[files.InputFile]) -> None:
         """Refuse to write over an input."""
         self.report = None
         written = [os.path.realpath(path) for path in (self._options.rejects, self._options.report) if path]
         read = {os.path.realpath(file.path) for file in inputs} if written else set()
         if read & set(written) or len(set(written)) < len(written):
-            raise UsageError("--rejects and --report must each name a file of their own, and not an input.")
+            raise UsageError(_NOT_AN_INPUT)
         self.report = None if self._options.preview else self._options.report
+
+    def _refuse_to_write_among_inputs(self) -> None:
+        """By their names alone, since the files may be out of the command's reach, or still to come."""
+        for pattern, path in product(self._options.input or (), (self._options.rejects, self._options.report)):
+            if path and re.match(FileSystem.translate_pattern(pattern), path):
+                self.report = None
+                raise UsageError(_NOT_AN_INPUT)
 
 
 def _found(pattern: str) -> list[files.InputFile]:
     with suppress(LoadError):  # Raised again once it can go into the report.
         return [] if "://" in pattern else files.match_files([pattern])
     return []
-
-
-def _hand_over(summary: Any, path: Path) -> None:
-    with path.open("a") as file:
-        file.write(json.dumps(summary, default=str) + "\n")
 
 
 def _ignore_interrupts() -> None:

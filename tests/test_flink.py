@@ -24,8 +24,7 @@ def url(db, server):
 
 
 def on_flink(*arguments):
-    namespace = ["unshare", "--net", *(["--map-root-user"] if os.geteuid() else [])]
-    command = [*namespace, sys.executable, HERE / "isolate.py", sys.executable, *arguments, *FLINK]
+    command = [sys.executable, HERE.parent.parent / "scripts/isolated", sys.executable, *arguments, *FLINK]
     return subprocess.run(
         command, capture_output=True, text=True, timeout=200, env=os.environ | {"NO_GCE_CHECK": "true"}
     )
@@ -62,7 +61,7 @@ def test_workers_mistake_reaches_the_user_as_one_message(db, url):
     db.run("CREATE TABLE t (a int)")
     done = on_flink("-m", "pipelines.csv_to_pg", f"--input={write('t.csv', 'b')}", f"--output={url}")
     assert (done.returncode, "Traceback" in done.stderr) == (1, False), done.stderr
-    assert 'Error: t.csv has columns that public.t lacks: "b"' in done.stderr
+    assert 't.csv has columns that public.t lacks: "b"' in done.stderr
 
 
 @pytest.mark.parametrize("moment", ["mid-load", "after the commit"])
