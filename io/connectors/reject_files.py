@@ -47,8 +47,10 @@ class RejectFile:
         """
         if not shards and not self.is_named:
             return
-        if shards and not files.exists(shards[0].path) and files.exists(self.path):
-            return
+        if missing := [shard for shard in shards if not files.exists(shard.path)]:
+            if any(file.size >= sum(shard.size for shard in missing) for file in files.find(glob.escape(self.path))):
+                return  # An earlier attempt joined them.
+            raise LoadError(f"Rejected rows that a worker saved are not beside {self.path}. All workers must share it.")
         with files.explained(f"Cannot write {self.path}"), files.create(self.path) as joined:
             if sum(shard.size for shard in shards) <= _MOST_BYTES_SORTED:
                 lines = [line for shard in shards for line in _lines(shard.path)]
