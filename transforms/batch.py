@@ -1,15 +1,18 @@
 """What a `pyarrow.RecordBatch` carries besides its values: its origin, its lines, and what is known of its columns."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from enum import IntEnum
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from transforms.column_types import ColumnType
 
 LINE = "_beamload_line"
-ABSENT = "_beamload_absent"  # In sparse records: for each column, where a record lacks it rather than has NULL.
+MARKS = "_beamload_marks"  # A struct, with the `Mark`s of the columns that have any.
 _ORIGIN = b"beamload.origin"
 _TYPE = b"beamload.type"
 _PATH = b"beamload.path"
@@ -38,6 +41,22 @@ class Origin:
     rejected: int  # Records among the batch's lines that were rejected on the way.
     has_header: bool = True  # Otherwise the source's next batch may bring other columns.
     distinct_lines: bool = True  # Whether a line tells a row from all others of its source.
+
+
+class Mark(IntEnum):
+    """What JSON says of a value, and its column cannot."""
+
+    ABSENT = 1  # The record lacks the key, rather than has null there.
+    STRING = 2  # The text stood in quotes.
+
+
+@dataclass(frozen=True)
+class Series:
+    """One of a batch's columns, with all that is known of it."""
+
+    field: pa.Field
+    values: pa.Array
+    marks: NDArray[np.int8] | None = None
 
 
 def file_batch(names: Sequence[str], text: Sequence[pa.Array], origin: Origin, lines: pa.Array) -> pa.RecordBatch:
@@ -96,25 +115,27 @@ def lines_of(batch: pa.RecordBatch) -> pa.Array:
 
 def without_lines(batch: pa.RecordBatch) -> pa.RecordBatch:
     """Only the user's columns."""
-    reserved = [name for name in (LINE, ABSENT) if batch.schema.get_field_index(name) >= 0]
+    reserved = [name for name in (LINE, MARKS) if batch.schema.get_field_index(name) >= 0]
     return batch.drop_columns(reserved) if reserved else batch
 
 
-def absent_of(batch: pa.RecordBatch) -> dict[str, pa.Array]:
-    if batch.schema.get_field_index(ABSENT) < 0:
-        return {}
-    masks = batch.column(ABSENT)
-    return dict(zip(masks.type.names, masks.flatten(), strict=True))
+def series_of(batch: pa.RecordBatch) -> list[Series]:
+    data, marks = without_lines(batch), {}
+    if batch.schema.get_field_index(MARKS) >= 0:
+        struct = batch.column(MARKS)
+        marks = {name: each.to_numpy() for name, each in zip(struct.type.names, struct.flatten(), strict=True)}
+    return [
+        Series(field, values, marks.get(field.name)) for field, values in zip(data.schema, data.columns, strict=True)
+    ]
 
 
-def with_columns(
-    batch: pa.RecordBatch, columns: Sequence[tuple[pa.Field, pa.Array]], absent: Mapping[str, pa.Array]
-) -> pa.RecordBatch:
+def with_series(batch: pa.RecordBatch, series: Sequence[Series]) -> pa.RecordBatch:
     """The same rows, with other columns."""
-    result = batch.select([LINE] if LINE in batch.schema.names else [])
-    if masks := {field.name: absent[field.name] for field, _ in columns if field.name in absent}:
-        result = result.append_column(ABSENT, pa.StructArray.from_arrays(list(masks.values()), list(masks)))
-    if not columns:
-        return result
-    schema = pa.schema([*(field for field, _ in columns), *result.schema], batch.schema.metadata)
-    return pa.RecordBatch.from_arrays([*(values for _, values in columns), *result.columns], schema=schema)
+    fields, columns = [each.field for each in series], [each.values for each in series]
+    reserved = {LINE: batch.column(LINE)} if batch.schema.get_field_index(LINE) >= 0 else {}
+    if marks := {each.field.name: pa.array(each.marks) for each in series if each.marks is not None}:
+        reserved[MARKS] = pa.StructArray.from_arrays(list(marks.values()), list(marks))
+    if not fields and not reserved:
+        return batch.select([])
+    schema = pa.schema([*fields, *((name, each.type) for name, each in reserved.items())], batch.schema.metadata)
+    return pa.RecordBatch.from_arrays([*columns, *reserved.values()], schema=schema)

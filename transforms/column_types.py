@@ -38,6 +38,7 @@ _KNOWN_NAMES = {
     "character varying": (Kind.TEXT, pa.string()),
 }
 _MODIFIERS = re.compile(r"\((\d+)(?:,(-?\d+))?\)")
+_GEOMETRY = re.compile(r"geometry(?:\((?P<shape>\w+?)(?P<axes>Z?M?)(?P<srid>(?:,\d+)?)\))?")
 
 
 @dataclass(frozen=True)
@@ -69,12 +70,20 @@ TIMESTAMPTZ = ColumnType.named("timestamp with time zone")
 TEXT = ColumnType.named("text")
 
 
+def is_geometry(column_type: ColumnType) -> bool:
+    return bool(_GEOMETRY.fullmatch(column_type.name))
+
+
 def common_type(first: ColumnType, second: ColumnType) -> ColumnType:
     """The narrowest type that holds every value of both."""
     if first == second or second == EMPTY:
         return first
     if first == EMPTY:
         return second
+    if (one := _GEOMETRY.fullmatch(first.name)) and (other := _GEOMETRY.fullmatch(second.name)):
+        # Any shape fits, so long as the dimensions and the SRID agree.
+        alike = one["shape"] and other["shape"] and one.group("axes", "srid") == other.group("axes", "srid")
+        return ColumnType.named(f"geometry(Geometry{one['axes']}{one['srid']})" if alike else "geometry")
     kinds = {first.kind, second.kind}
     if kinds <= {Kind.INTEGER, Kind.FLOAT, Kind.DECIMAL}:
         return DECIMAL

@@ -2,7 +2,7 @@
 
 import hashlib
 import unicodedata
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from itertools import count
 
 _LONGEST_NAME_BYTES = 63
@@ -33,6 +33,11 @@ def column_names(names: Sequence[str]) -> list[str]:
     """Legal, distinct column names for the input's names, in order."""
     folded = [fold(name) or f"column_{position}" for position, name in enumerate(names, 1)]
     return [_legal(name) for name in distinct(folded)]
+
+
+def by_rank(names: Iterable[str]) -> list[str]:
+    """Which of two colliding keys gets the suffix must not depend on which row came first."""
+    return sorted(names, key=lambda name: (name != fold(name), name.startswith("."), name))
 
 
 def match_columns(names: Sequence[str], columns: Collection[str]) -> list[str | None]:

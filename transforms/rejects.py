@@ -52,11 +52,17 @@ def rejects_of(batch: pa.RecordBatch, faults: Mapping[int, Sequence[Fault]]) -> 
         pa.RecordBatch.from_arrays(plain, data.schema.names).to_pylist(),
     )
     for row, line, record in zip(rows, lines_of(bad).to_pylist(), records, strict=True):
-        first, *others = faults[row]
-        reject = Reject(source=source, line=line, column=first["column"], reason=first["reason"], record=record)
-        if others:
-            reject["also"] = others
-        yield reject
+        yield reject_of(record, faults[row], source, line)
+
+
+def reject_of(
+    record: dict[str, Any] | str, faults: Sequence[Fault], source: str | None = None, line: int | None = None
+) -> Reject:
+    first, *others = faults
+    reject = Reject(source=source, line=line, column=first["column"], reason=first["reason"], record=record)
+    if others:
+        reject["also"] = others
+    return reject
 
 
 def route(reject: Reject, *, collected: bool) -> TaggedOutput[str, Reject]:

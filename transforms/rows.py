@@ -1,6 +1,7 @@
 """The edge between rows and batches. All other logic exists once, on Arrow."""
 
 import dataclasses
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -11,18 +12,21 @@ from types import NoneType
 from typing import Any
 from uuid import UUID
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from apache_beam.utils.timestamp import Timestamp
 
 from transforms.arrow_values import JSON, UUIDS, standardize, to_json
-from transforms.batch import typed_field
-from transforms.column_types import DECIMAL, EMPTY, TIMESTAMP, TIMESTAMPTZ, ColumnType, common_type
+from transforms.batch import typed_field, with_path
+from transforms.column_types import DECIMAL, EMPTY, TIMESTAMP, TIMESTAMPTZ, ColumnType, Kind, common_type, is_geometry
 from transforms.errors import LoadError
+from transforms.paths import FlatName
 
 Row = Mapping[str, Any]
 
+_json_value = msgspec.json.Decoder(float_hook=Decimal).decode
 _BATCH_BYTES = 2 << 20
 _FIRST_BATCH_ROWS = 64
 _MOST_BATCH_ROWS = 10_000
@@ -75,10 +79,22 @@ class Batcher:
         return batches
 
     def _groups(self, rows: list[Row]) -> list[list[Row]]:
+        if FlatName not in map(type, chain.from_iterable(rows)):
+            return self._by_absence(rows)
+        # One name may stand for different paths in different rows.
+        places = Counter(name for name, _ in set(chain.from_iterable(map(_places, rows))))
+        if max(places.values()) == 1:
+            return self._by_absence(rows)
+        groups: dict[frozenset[object], list[Row]] = {}
+        for row in rows:
+            groups.setdefault(frozenset(place for place in _places(row) if places[place[0]] > 1), []).append(row)
+        return [part for group in groups.values() for part in self._by_absence(group)]
+
+    def _by_absence(self, rows: list[Row]) -> list[list[Row]]:
         keys = set(chain.from_iterable(rows))
         if set(map(len, rows)) == {len(keys)}:
             return [rows]
-        telling = [key for key in keys if self._absence_matters(str(key))]
+        telling = [key for key in keys if self._absence_matters(key if isinstance(key, str) else str(key))]
         groups: dict[tuple[bool, ...], list[Row]] = {}
         for row in rows:
             groups.setdefault(tuple(key in row for key in telling), []).append(row)
@@ -94,12 +110,24 @@ def to_batch(rows: Sequence[Row]) -> pa.RecordBatch:
         except (TypeError, ValueError) as error:
             raise LoadError(f"Column {key!r} has a value that cannot be loaded: {error}") from None
         arrays.append(values)
-        fields.append(
-            pa.field(str(key), values.type) if column_type == EMPTY else typed_field(str(key), values, column_type)
-        )
+        field = pa.field(str(key), values.type) if column_type == EMPTY else typed_field(str(key), values, column_type)
+        fields.append(with_path(field, key.path) if isinstance(key, FlatName) else field)
     if not arrays:
         return pa.RecordBatch.from_struct_array(pa.array([{}] * len(rows), pa.struct([])))
     return pa.RecordBatch.from_arrays(arrays, schema=pa.schema(fields))
+
+
+def python_values(values: pa.Array, column_type: ColumnType) -> list[Any]:
+    plain: list[Any] = values.to_pylist()
+    if column_type.kind is Kind.DECIMAL:
+        return [value and Decimal(value) for value in plain]
+    if column_type == JSON:
+        return [value and _json_value(value) for value in plain]
+    if is_geometry(column_type):
+        import shapely
+
+        return list(shapely.from_wkb(np.array(plain, object)))
+    return plain
 
 
 def as_mapping(element: Any) -> Row:
@@ -112,10 +140,18 @@ def as_mapping(element: Any) -> Row:
     raise LoadError(f"Expected dicts, beam.Row, named tuples or Arrow batches, but got {type(element).__name__}.")
 
 
+def _places(row: Row) -> list[tuple[str, object]]:
+    return [(key, getattr(key, "path", None)) for key in row]
+
+
 def _column(values: list[Any], name: str) -> tuple[pa.Array, ColumnType]:
     classes = set(map(type, values)) - {NoneType}
     if any(issubclass(cls, Enum | np.generic | Timestamp) for cls in classes):
         return _column(list(map(_unwrap, values)), name)
+    if classes and all(cls.__module__.startswith("shapely.") for cls in classes):
+        from transforms.geometry.shapes import encode
+
+        return encode(np.array(values, object))
     if not classes:
         return pa.nulls(len(values)), EMPTY
     if len(classes) == 1 and not issubclass(next(iter(classes)), datetime):

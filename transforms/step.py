@@ -20,16 +20,27 @@ _ROWS_AT_A_TIME = 1000
 
 @dataclass(frozen=True)
 class Applied:
+    received: int
     batch: pa.RecordBatch
     rejects: Sequence[Reject] = ()
+    skipped: int = 0
     made: int = 0  # Rows beyond those that came in.
     found: set[str] = field(default_factory=set)  # Which of the step's `wanted` names the batch has.
+
+    def count_in(self, tally: Tally) -> None:
+        tally.received += self.received
+        tally.passed += len(self.batch)
+        tally.rejected += len(self.rejects)
+        tally.skipped += self.skipped
+        tally.made += self.made
+        tally.found |= self.found
+        if self.skipped:
+            tally.notes.add("Records that held nothing to load were skipped.")
 
 
 @dataclass(frozen=True)
 class AppliedToRows:
-    rows: Sequence[Sequence[Row]]  # For each row that came in. A rejected one has none.
-    rejects: Sequence[Reject] = ()
+    outcomes: Sequence[list[Row] | Reject]  # Of each row that came in.
     found: set[str] = field(default_factory=set)
 
 
@@ -54,7 +65,7 @@ class Step(beam.PTransform[PCollection[Any], PCollection[Any]]):
         applier = _Apply(self.for_workers(), collects_rejects=self._rejects is not None)
         applied = elements | "Apply" >> beam.ParDo(applier).with_outputs(REJECTS, TALLIES, main="data")
         if self._rejects:
-            self._rejects.add(StepOutputs(applied[REJECTS], applied[TALLIES]))
+            self._rejects.add(StepOutputs(*(unwindowed(applied[tag], tag) for tag in (REJECTS, TALLIES))))
         data: PCollection[Any] = applied.data
         return data
 
@@ -63,6 +74,10 @@ class Step(beam.PTransform[PCollection[Any], PCollection[Any]]):
         copy = object.__new__(type(self))
         vars(copy).update(vars(self), _rejects=None, inputs=(), pipeline=None)
         return copy
+
+
+def unwindowed(elements: PCollection[Any], label: str) -> Any:
+    return elements if elements.windowing.is_default() else elements | label >> beam.WindowInto(GlobalWindows())
 
 
 class _Apply(beam.DoFn):
@@ -81,38 +96,36 @@ class _Apply(beam.DoFn):
         window: Any = beam.DoFn.WindowParam,
         pane: Any = beam.DoFn.PaneInfoParam,
     ) -> Iterator[Any]:
+        self._last = WindowedValue(None, timestamp, (window,), pane)
         if not isinstance(element, pa.RecordBatch | pa.Table):
-            self._waiting.append(WindowedValue(as_mapping(element), timestamp, (window,), pane))
+            self._waiting.append(self._last.with_value(as_mapping(element)))
             if len(self._waiting) >= _ROWS_AT_A_TIME:
                 yield from self._flush()
             return
         for batch in element.to_batches() if isinstance(element, pa.Table) else [element]:
             applied = self._step.apply(batch)
-            self._count(len(batch), len(applied.batch), applied.made, applied)
+            applied.count_in(self._tally)
             yield from (route(reject, collected=self._collects_rejects) for reject in applied.rejects)
             yield with_more_rejected(applied.batch, len(applied.rejects))
 
     def finish_bundle(self) -> Iterator[Any]:
         yield from self._flush()
         if self._tally.received:
-            yield TaggedOutput(TALLIES, GlobalWindows.windowed_value(self._tally))
+            yield TaggedOutput(TALLIES, self._last.with_value(self._tally))
 
     def _flush(self) -> Iterator[Any]:
         waiting, self._waiting = self._waiting, []
         if not waiting:
             return
         applied = self._step.apply_to_rows([each.value for each in waiting])
-        passed = sum(map(len, applied.rows))
-        self._count(len(waiting), passed, passed - sum(map(bool, applied.rows)), applied)
-        bad = (each for each, rows in zip(waiting, applied.rows, strict=True) if not rows)
-        for each, reject in zip(bad, applied.rejects, strict=True):
-            yield TaggedOutput(REJECTS, each.with_value(route(reject, collected=self._collects_rejects).value))
-        for each, rows in zip(waiting, applied.rows, strict=True):
-            yield from map(each.with_value, rows)
-
-    def _count(self, received: int, passed: int, made: int, applied: Applied | AppliedToRows) -> None:
-        self._tally.received += received
-        self._tally.passed += passed
-        self._tally.made += made
-        self._tally.rejected += len(applied.rejects)
+        self._tally.received += len(waiting)
         self._tally.found |= applied.found
+        for each, outcome in zip(waiting, applied.outcomes, strict=True):
+            if isinstance(outcome, list):
+                self._tally.passed += len(outcome)
+                self._tally.skipped += not outcome
+                self._tally.made += max(0, len(outcome) - 1)
+                yield from map(each.with_value, outcome)
+            else:
+                self._tally.rejected += 1
+                yield TaggedOutput(REJECTS, each.with_value(route(outcome, collected=self._collects_rejects).value))

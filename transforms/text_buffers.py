@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 
 def text_bytes(text: pa.Array) -> NDArray[np.uint8]:
     """The bytes of all values, end to end."""
-    offsets = _offsets(text)
+    offsets = text_offsets(text)
     return np.frombuffer(text.buffers()[2] or b"", np.uint8)[offsets[0] : offsets[-1]]
 
 
-def _offsets(text: pa.Array) -> NDArray[np.int32]:
+def text_offsets(text: pa.Array) -> NDArray[np.int32]:
     if not len(text):
         return np.zeros(1, np.int32)
     return np.frombuffer(text.buffers()[1], np.int32, len(text) + 1, 4 * text.offset)
@@ -35,7 +35,7 @@ class Digits:
     def of(cls, text: pa.Array) -> Self | None:
         """None unless every value is an optional minus sign, digits, and optionally a point with more digits."""
         text = text.fill_null("0") if text.null_count else text
-        data, offsets = text_bytes(text), _offsets(text)
+        data, offsets = text_bytes(text), text_offsets(text)
         starts, lengths = offsets[:-1] - offsets[0], np.diff(offsets)
         if not lengths.all() or data.max(initial=0) > ord("9"):
             return None
