@@ -11,6 +11,7 @@ from pipelines.job import Job, chain
 from pipelines.options import Options
 from pipelines.runner import Runner
 from pipelines.sources import FILE_FORMATS, choose_source
+from pipelines.steps import steps
 from transforms import LoadError, Rejects, UsageError
 
 
@@ -32,4 +33,8 @@ def plan(options: Options, beam_flags: Sequence[str]) -> Job:
     destination = import_module(f"pipelines.destinations.{choose_destination(options.output)}")
     output: Output = destination.destination(options, runner, rejects)
     source = import_module(f"pipelines.sources.{kind}").source(options, runner, output.sink)
-    return replace(chain(runner, source, [], output.sink), files=input_files, closing_lines=output.closing_lines)
+    return replace(
+        chain(runner, source, list(steps(options, rejects)), output.sink),
+        files=input_files,
+        closing_lines=output.closing_lines,
+    )

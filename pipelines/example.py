@@ -2,9 +2,10 @@
 
 import shlex
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
+import psycopg
 from psycopg import sql
 
 from connectors.postgres.catalog import TableName, locate
@@ -16,9 +17,13 @@ from pipelines.report import table_lines
 EXAMPLE = Path(__file__).with_name("example_orders.csv")
 
 
-def start_private_server() -> LocalServer:
+def start_private_server(*, with_postgis: bool = False) -> LocalServer:
     server = LocalServer(home() / "server")
     server.start()
+    if with_postgis:
+        # If it is not installed, the load says so once it needs it.
+        with closing(Server.at(server.url).connect("beamload example")) as connection, suppress(psycopg.Error):
+            connection.execute("CREATE EXTENSION IF NOT EXISTS postgis")
     return server
 
 

@@ -20,6 +20,22 @@ def option(group: str, metavar: str | None, help: str, default: Any = None, **ar
     return field(default=value, metadata={"group": group, "argument": {"help": help, **kind, **argument}})
 
 
+def named(metavar: str, help: str) -> Any:
+    """An option that does something to one column, and may be repeated for others."""
+
+    def name_and_value(text: str) -> tuple[str, str]:
+        name, colon, value = text.partition(":")
+        if not name or not colon:
+            raise argparse.ArgumentTypeError(f"write it as {metavar}")
+        return name, value
+
+    return option(SHAPING, metavar, f"{help}; repeatable", type=name_and_value, action="append")
+
+
+def numbers(text: str) -> list[float]:
+    return list(map(float, text.split(",")))
+
+
 def names(text: str) -> list[str]:
     return text.split(",")
 
@@ -78,6 +94,30 @@ class Options:
     date_format: list[str] | None = option(READING, "PATTERN", "such as %%d/%%m/%%Y; repeatable", action="append")
     timezone: str | None = option(READING, "NAME", "the zone of local times, such as Europe/Paris")
     records: str | None = option(READING, "A.B", "where the records are inside each JSON document or line")
+
+    separator: str | None = option(SHAPING, "MARK", "between the keys of a flattened name (default: _)")
+    max_depth: int | None = option(SHAPING, "N", "levels of objects to flatten (default: all)", type=int)
+    fields: list[str] | None = option(SHAPING, "A.B,C", "the only paths to flatten and load", type=names)
+    keep: list[str] | None = option(SHAPING, "A.B,C", "objects that stay whole, as JSON", type=names)
+    explode: list[str] | None = option(SHAPING, "A.B", "an array whose elements become rows; repeatable",
+                                       action="append")
+    rename: list[tuple[str, str]] | None = option(SHAPING, "OLD:NEW,...", "rename columns", type=pairs, action="extend")
+    cast: list[tuple[str, str]] | None = option(SHAPING, "NAME:TYPE,...", "convert columns exactly, or reject the row",
+                                                type=pairs, action="extend")
+    parse_dates: list[tuple[str, str]] | None = named("NAME:FORMAT", "a pattern, or s, ms, us or ns since 1970")
+    point: list[tuple[str, str]] | None = named("NAME:LON,LAT", "add a point made from two fields")
+    line: list[tuple[str, str]] | None = named("NAME:LON,LAT,LON,LAT...", "add a line")
+    polygon: list[tuple[str, str]] | None = named("NAME:LON,LAT,LON,LAT...", "add a polygon")
+    geometry: list[str] | None = option(SHAPING, "NAME[:FIELD]", "read WKT, EWKT or GeoJSON; repeatable",
+                                        action="append")
+    srid: int | None = option(SHAPING, "N", "the coordinate system (default: 4326)", type=int)
+    radians: bool = option(SHAPING, None, "the coordinates are in radians")
+    native: str | None = option(SHAPING, "AXES", "use PostgreSQL's own types, not PostGIS's: lon_lat or lat_lon")
+    fallback: list[float] | None = option(SHAPING, "LON,LAT", "for a point that lacks a coordinate (default: NULL)",
+                                          type=numbers)
+    constant: list[tuple[str, str]] | None = named("NAME:TEXT", "add a column with one value")
+    load_time: str | None = option(SHAPING, "NAME", "add a column with the time of the load")
+    select: list[str] | None = option(SHAPING, "A,B", "the only columns to load, after all other changes", type=names)
 
     max_rejects: str = option(BAD_ROWS, "N|N%", "how many may be set aside (default: 0, so one stops the load)", "0")
     rejects: str | None = option(BAD_ROWS, "PATH",

@@ -37,13 +37,33 @@ def server(server_folder):
 @pytest.fixture
 def db(server):
     """An empty database."""
+    yield from _new_database(server, "template1")
+
+
+def _new_database(server, template):
     name = f"test_{secrets.token_hex(4)}"
     with Database(server.port, "postgres") as admin:
-        admin.run(f"CREATE DATABASE {name}")
+        admin.run(f"CREATE DATABASE {name} TEMPLATE {template}")
         with Database(server.port, name) as database:
             yield database
             monitor.clean_up()
         admin.run(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@pytest.fixture(scope="session")
+def postgis_template(server):
+    """Copying a database takes a tenth of the time that creating the extension does."""
+    with Database(server.port, "postgres") as admin:
+        admin.run("CREATE DATABASE with_postgis")
+    with Database(server.port, "with_postgis") as template:
+        template.run("CREATE EXTENSION postgis")
+    return "with_postgis"
+
+
+@pytest.fixture
+def gis(server, postgis_template):
+    """An empty database with PostGIS."""
+    yield from _new_database(server, postgis_template)
 
 
 @pytest.fixture(autouse=True)

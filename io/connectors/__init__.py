@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from connectors.csv import CsvRead as CsvRead
+    from connectors.json import JsonRead as JsonRead
+    from connectors.parquet import ParquetRead as ParquetRead
     from connectors.postgres import PostgresWrite as PostgresWrite
     from connectors.sink import WriteResult as WriteResult
     from connectors.sql import SqlWrite as SqlWrite
@@ -12,6 +14,8 @@ if TYPE_CHECKING:
 
 _MODULES = {
     "CsvRead": "csv",
+    "JsonRead": "json",
+    "ParquetRead": "parquet",
     "PostgresWrite": "postgres",
     "SqlWrite": "sql",
     "Summary": "summary",

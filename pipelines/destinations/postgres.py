@@ -11,6 +11,7 @@ from pipelines.example import local_lines, start_private_server
 from pipelines.options import Options
 from pipelines.passwords import by_reference, refuse_if_remote
 from pipelines.runner import Runner
+from pipelines.steps import makes_geometry
 from transforms import Rejects
 
 
@@ -18,7 +19,7 @@ def destination(options: Options, runner: Runner, rejects: Rejects) -> Output:
     table = table_name(options)
     arguments = table_options(options) | options.pick("staging_schema", "password")
     if options.output == "local":
-        server = start_private_server()
+        server = start_private_server(with_postgis=options.format != "csv" or makes_geometry(options))
         return Output(
             PostgresWrite(server.url, table, rejects=rejects, **arguments), partial(local_lines, server, table)
         )

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from psycopg import sql
 
-from connectors.postgres.catalog import INFERRED, TableName
+from connectors.postgres.catalog import INFERRED, SOURCE, TableName
 from connectors.postgres.connection import Connection
 from connectors.postgres.staging import lock_name
 from connectors.staged.shapes import Column
@@ -51,11 +51,11 @@ def add_columns(connection: Connection, table: TableName, columns: Collection[Co
     return [f"Added the column {each.name} {each.declared}." for each in columns]
 
 
-def mark_inferred(connection: Connection, table: TableName, columns: Iterable[Column]) -> None:
+def comment_on(connection: Connection, table: TableName, columns: Iterable[Column]) -> None:
     """A comment stays with its column through renames and dumps, and goes when the column does."""
     for each in columns:
-        if each.inferred and each.type == INTEGER:
-            connection.execute(_comment(table, each, INFERRED))
+        if (each.inferred and each.type == INTEGER) or each.source is not None:
+            connection.execute(_comment(table, each))
 
 
 def widen_columns(connection: Connection, table: TableName, columns: Collection[Column]) -> list[str]:
@@ -64,7 +64,7 @@ def widen_columns(connection: Connection, table: TableName, columns: Collection[
         changes = [sql.SQL("ALTER {} TYPE {}").format(sql.Identifier(c.name), sql.SQL(c.declared)) for c in columns]
         connection.execute(sql.SQL("ALTER TABLE {} {}").format(table.sql, sql.SQL(", ").join(changes)))
     for each in columns:
-        connection.execute(_comment(table, each, None))
+        connection.execute(_comment(table, each))
     return [f"Widened the column {each.name} to {each.declared}." for each in columns]
 
 
@@ -110,7 +110,9 @@ class Sequences:
             )
 
 
-def _comment(table: TableName, column: Column, text: str | None) -> sql.Composed:
+def _comment(table: TableName, column: Column) -> sql.Composed:
+    may_widen = [INFERRED] if column.inferred and column.type == INTEGER else []
+    text = " ".join(may_widen + ([] if column.source is None else [SOURCE + column.source])) or None
     return sql.SQL("COMMENT ON COLUMN {}.{} IS {}").format(table.sql, sql.Identifier(column.name), text)
 
 

@@ -8,12 +8,14 @@ import psycopg
 from psycopg import sql
 
 from connectors.postgres.connection import Connection
+from connectors.postgres.geometry import NO_POSTGIS, lacks_postgis
 from connectors.staged.shapes import Column
 from connectors.staged.table_names import split_table_name
 from transforms.column_types import ColumnType
 from transforms.errors import LoadError, UsageError
 
 INFERRED = "Beamload inferred this type, and --new_columns=add may widen it."
+SOURCE = "Beamload fills it from the key "
 _LONGEST_NAME_BYTES = 63
 # No quote, comment or semicolon can pass. The server then confirms that it is a type name and nothing more.
 _TYPE_NAME = re.compile(r'(?:[\w .\[\]]|"[\w -]+"|\([\w ,]*(?:-\d+)?\))+')
@@ -43,7 +45,10 @@ _GENERATED = """
     SELECT attname::text, attgenerated <> '', attidentity = 'a' FROM pg_attribute
     WHERE attrelid = %s AND NOT attisdropped AND (attgenerated <> '' OR attidentity = 'a')
 """
-_COMMENTED = "SELECT attname::text FROM pg_attribute WHERE attrelid = %s AND col_description(attrelid, attnum) = %s"
+_COMMENTS = """
+    SELECT attname::text, col_description(attrelid, attnum) FROM pg_attribute
+    WHERE attrelid = %s AND attnum > 0 AND col_description(attrelid, attnum) LIKE 'Beamload %%'
+"""
 # A trigger must not fire for rows that are then rolled back and sent again, and COPY would pass a rule by.
 _TAKES_COPY = """
     SELECT relkind IN ('r', 'p') AND NOT relhasrules AND NOT relrowsecurity AND has_table_privilege(oid, 'INSERT')
@@ -118,8 +123,11 @@ def table_columns(connection: Connection, oid: int) -> dict[str, Column]:
     columns = {column.name: column for column in _columns(connection, _TABLE_COLUMNS, [oid])}
     for name, computed, fixed in connection.execute(_GENERATED, [oid]):
         columns[name] = replace(columns[name], computed=computed, fixed=fixed)
-    for (name,) in connection.execute(_COMMENTED, [oid, INFERRED]):
-        columns[name] = replace(columns[name], inferred=True)
+    for name, comment in connection.execute(_COMMENTS, [oid]):
+        _, has_source, source = comment.partition(SOURCE)
+        columns[name] = replace(
+            columns[name], inferred=comment.startswith(INFERRED), source=source if has_source else None
+        )
     return columns
 
 
@@ -158,7 +166,9 @@ def column_of_type(connection: Connection, name: str, type_name: str) -> Column:
         raise unknown
     try:
         oid = value(connection, "SELECT %s::regtype::oid", type_name)
-    except (psycopg.ProgrammingError, psycopg.DataError):
+    except (psycopg.ProgrammingError, psycopg.DataError) as error:
+        if lacks_postgis(error):
+            raise LoadError(NO_POSTGIS) from None
         raise unknown from None
     result = connection.execute(sql.SQL("SELECT NULL::{} WHERE false").format(sql.SQL(type_name))).pgresult
     assert result is not None

@@ -11,9 +11,8 @@ from psycopg import sql
 
 from connectors.postgres.catalog import TableName
 from connectors.postgres.connection import Connection
-from connectors.postgres.encode import text_values, wire_values
+from connectors.postgres.encode import has_binary_form, text_values, wire_values
 from connectors.staged.shapes import Piece
-from transforms.column_types import Kind
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,7 @@ class Copy:
         """The piece was converted for this existing table."""
         types = [column_type for _, column_type in piece.shape.types]
         destination = sql.SQL("{} ({})").format(table.sql, sql.SQL(", ").join(map(sql.Identifier, piece.shape.keys)))
-        if all(column_type.kind is not Kind.OTHER for column_type in types):
+        if all(map(has_binary_form, types)):
             return cls.binary(destination, list(map(wire_values, piece.columns, types)))
         # Only the server can read some column. Arrow quotes all text, so none can pass for NULL or end the data.
         text = pa.BufferOutputStream()

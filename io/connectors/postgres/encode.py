@@ -10,9 +10,11 @@ import pyarrow.compute as pc
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from connectors.postgres.geometry import is_checked_point
 from transforms.cast.parser import keep
 from transforms.cast.times import infinity
 from transforms.column_types import ColumnType, Kind
+from transforms.geometry.ewkb import to_bytes
 from transforms.text_buffers import Digits
 
 _DAYS_TO_2000 = 10_957
@@ -25,6 +27,11 @@ _MOST_PADDING = 4
 bytes(30 << 20)
 
 
+def has_binary_form(column_type: ColumnType) -> bool:
+    """Other values travel as text, which the server reads."""
+    return column_type.kind is not Kind.OTHER or is_checked_point(column_type)
+
+
 def wire_values(values: pa.Array, column_type: ColumnType) -> pa.Array:
     """The array whose encoding by pgpq is the column type's binary form."""
     match column_type.kind:
@@ -34,6 +41,8 @@ def wire_values(values: pa.Array, column_type: ColumnType) -> pa.Array:
             return _since_2000(values.view(pa.int32()), _DAYS_TO_2000)
         case Kind.TIMESTAMP | Kind.TIMESTAMPTZ:
             return _since_2000(values.view(pa.int64()), _DAYS_TO_2000 * 86_400_000_000)
+        case Kind.OTHER if is_checked_point(column_type):
+            return to_bytes(values)
         case _:
             return values
 

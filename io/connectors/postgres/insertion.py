@@ -18,8 +18,8 @@ from transforms.rejects import Reject
 
 POSITION = sql.Identifier("_position")
 # Trouble with the connection, the server, its resources or locks, or the statement itself. Any other error may be
-# a row's own, since a trigger can raise any state it likes.
-_NOT_ABOUT_A_ROW = ("08", "0A", "25", "28", "3", "40", "42", "53", "55", "57", "58", "F0", "XX")
+# a row's own: a trigger can raise any state it likes, and PostGIS calls a bad geometry an internal error.
+_NOT_ABOUT_A_ROW = ("08", "0A", "25", "28", "3", "40", "42", "53", "55", "57", "58", "F0", "XX001", "XX002")
 _FOREIGN_KEY, _UNIQUE = "23503", "23505"
 _ROW_SECURITY = "42501"  # Also the state of a missing privilege, which a statement without rows gives away.
 

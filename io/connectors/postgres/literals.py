@@ -9,6 +9,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from connectors.postgres.geometry import check_geometry
 from transforms.arrow_values import to_json
 from transforms.cast import Cast, Spelling, cast
 from transforms.cast.parser import keep
@@ -21,6 +22,8 @@ _CLOCK = r"^\s*\d\d?(:?\d\d){0,2}(\.\d+)?\s*([AaPp][Mm])?\s*$"
 
 def check_other(text: pa.Array, column_type: ColumnType, spelling: Spelling) -> Cast:
     name = column_type.name
+    if geometry := check_geometry(text, column_type):
+        return geometry
     if not name.endswith("[]"):
         # No such type has the empty string as a value, and a file that quotes every field means NULL by it.
         is_blank = pc.equal(text, "")

@@ -1,8 +1,9 @@
 """Bringing a load's staged rows into its target. All of it runs in one transaction."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
-from connectors.postgres.alterations import Sequences, add_columns, delete_all, mark_inferred, widen_columns
+from connectors.postgres.alterations import Sequences, add_columns, comment_on, delete_all, widen_columns
 from connectors.postgres.catalog import TableName, column_of_type
 from connectors.postgres.connection import Connection
 from connectors.postgres.move import Move
@@ -41,7 +42,7 @@ class Publisher:
             columns = self._confirmed(fit_new(parts, self._target))
             key = key_columns(self._policy.key, columns)
             parts = create_table(self._connection, self._staging, self._table, parts, columns, key)
-            mark_inferred(self._connection, self._table, columns.values())
+            comment_on(self._connection, self._table, columns.values())
         else:
             return publication.settle([])
 
@@ -76,12 +77,14 @@ class Publisher:
         new = self._confirmed(fit.added)
         self._notes += widen_columns(self._connection, self._table, [fit.filled[key] for key in fit.widened])
         self._notes += add_columns(self._connection, self._table, new.values())
-        mark_inferred(self._connection, self._table, new.values())
+        comment_on(self._connection, self._table, new.values())
         return fit.filled | new
 
     def _confirmed(self, columns: Mapping[str, Column]) -> dict[str, Column]:
         """A type that a batch stated is only text until the server has read it."""
         return {
-            key: column_of_type(self._connection, each.name, each.declared) if each.type.kind is Kind.OTHER else each
+            key: replace(column_of_type(self._connection, each.name, each.declared), source=each.source)
+            if each.type.kind is Kind.OTHER
+            else each
             for key, each in columns.items()
         }

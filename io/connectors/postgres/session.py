@@ -13,6 +13,7 @@ from connectors.postgres.alterations import create_statement
 from connectors.postgres.catalog import TableName, locate
 from connectors.postgres.chunk_commit import ChunkCommitter
 from connectors.postgres.connection import Connection, Server, explain, is_transient
+from connectors.postgres.geometry import NO_POSTGIS, lacks_postgis
 from connectors.postgres.head_start import HeadStart, head_starts
 from connectors.postgres.ledger import Chunks, Loads
 from connectors.postgres.publish import Publisher
@@ -203,4 +204,4 @@ class PostgresSession:
         try:
             return retrying(lambda error: patient and is_transient(error))(lambda: work(self._connect()))
         except psycopg.Error as error:
-            raise explain(error, self._table.table) from None
+            raise LoadError(NO_POSTGIS) if lacks_postgis(error) else explain(error, self._table.table) from None

@@ -16,12 +16,12 @@ from psycopg import sql
 from connectors.postgres.catalog import TableName, value
 from connectors.postgres.connection import Connection
 from connectors.postgres.copy import Copy
-from connectors.postgres.encode import wire_values
+from connectors.postgres.encode import has_binary_form, wire_values
 from connectors.staged import owners
 from connectors.staged.receipts import Receipt, Staged
 from connectors.staged.shapes import Piece, Shape
 from transforms.batch import LINE
-from transforms.column_types import ColumnType, Kind
+from transforms.column_types import ColumnType
 from transforms.errors import LoadError
 
 LEASE_SECONDS = 12 * 3600
@@ -167,7 +167,7 @@ def among(rows: Sequence[int]) -> sql.Composed:
 
 
 def staged_type(column_type: ColumnType) -> str:
-    return "text" if column_type.kind is Kind.OTHER else column_type.name
+    return column_type.name if has_binary_form(column_type) else "text"
 
 
 def lock_name(connection: Connection, name: TableName | str) -> None:

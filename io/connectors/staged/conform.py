@@ -1,20 +1,24 @@
 """Fitting batches to the target table."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import numpy as np
 import pyarrow as pa
 
-from connectors.staged.headers import keys_for
+from connectors.staged.headers import keys_for, match_sources, source_names
 from connectors.staged.policy import Policy
 from connectors.staged.shapes import Piece, Shape, Target
+from connectors.staged.sparse import even_parts
 from transforms.arrow_values import standardize
-from transforms.batch import is_undecided, lines_of, origin_of, stated_type, without_lines
+from transforms.batch import is_undecided, lines_of, origin_of, series_of, stated_type, without_lines
 from transforms.cast import Cast, Spelling, cast
 from transforms.column_types import DECIMAL, EMPTY, INTEGER, TEXT, ColumnType, Kind, common_type
+from transforms.json.values import as_json
 from transforms.names import match_columns
+from transforms.paths import FlatName, dotted
 from transforms.rejects import Fault, Reject, rejects_of
 from transforms.respell import Finding, cast_field, infer_field
 
@@ -39,25 +43,30 @@ class Conformer:
 
     def absence_matters(self, name: str) -> bool:
         """Whether a row that lacks this key differs from one that has NULL for it."""
-        (match,) = match_columns([name], self._existing)
+        (match,) = match_sources([dotted(name.path) if isinstance(name, FlatName) else name], self._existing)
         return self._policy.mode == "upsert" or (match is not None and self._existing[match].has_default)
 
+    def parts(self, batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
+        return even_parts(batch, self._target, self.absence_matters)
+
     def conform(self, batch: pa.RecordBatch) -> tuple[Piece, list[Reject]]:
-        data, origin = without_lines(batch), origin_of(batch)
+        origin = origin_of(batch)
         columns: dict[str, pa.Array] = {}
         spellings: dict[str, pa.Array] = {}
         faults: defaultdict[int, list[Fault]] = defaultdict(list)
-        keys = self.keys_of(data.schema.names, origin.source if origin else None)
         self._notations = {}
-        for key, field, values in zip(keys, data.schema, data.columns, strict=True):
+        for key, series in zip(self.keys_of(batch), series_of(batch), strict=True):
             if key is not None:
+                field, values = series.field, series.values
+                if series.marks is not None and self._fixed.get(key, EMPTY).name in ("json", "jsonb"):
+                    values = as_json(series)
                 converted, reversible = self._convert(key, field, values)
                 columns[key] = converted.values
                 if not reversible:
                     spellings[key] = values
                 for row, reason in converted.faults.items():
                     faults[row].append(Fault(column=field.name, reason=reason))
-        if origin is None:
+        if origin is None or not origin.has_header:
             columns = self._with_columns_seen_before(columns, len(batch))
         shape = Shape(tuple((key, self._types[key]) for key in columns), self._target.columns is None)
         piece = Piece(shape, list(columns.values()), lines_of(batch), origin, spellings, len(faults))
@@ -70,7 +79,10 @@ class Conformer:
             reject["notations"] = self._notations  # Whoever loads the row again will not see the rest of its column.
         return piece.only(good), rejects
 
-    def keys_of(self, names: list[str], source: str | None) -> list[str | None]:
+    def keys_of(self, batch: pa.RecordBatch) -> list[str | None]:
+        origin, fields = origin_of(batch), without_lines(batch).schema
+        source = origin.source if origin and origin.has_header else None
+        names = fields.names if source else source_names(fields, self._target)
         header = (source is None, tuple(names))
         if header not in self._keys:
             self._keys[header], notes = keys_for(names, source, self._target, self._policy)

@@ -1,12 +1,31 @@
 """Deciding which column each of a batch's names goes to."""
 
 import difflib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+
+import pyarrow as pa
 
 from connectors.staged.policy import Policy
 from connectors.staged.shapes import Column, Target
+from transforms.batch import path_of
 from transforms.errors import LoadError, quoted
-from transforms.names import column_names, fold, match_columns
+from transforms.names import by_rank, column_names, fold, match_columns
+from transforms.paths import dotted
+
+
+def source_names(fields: Iterable[pa.Field], target: Target) -> list[str]:
+    """For records without a header: names that tell a nested key from a plain one that flattens alike."""
+    paths = map(path_of, fields)
+    return [path[0] if path[1:] == () and path[0] in (target.columns or ()) else dotted(path) for path in paths]
+
+
+def match_sources(names: Sequence[str], columns: Mapping[str, Column]) -> list[str | None]:
+    """The same in whatever order the keys come. A column that got a suffix remembers which key it was made for."""
+    matches = {column.source: name for name, column in columns.items() if column.source is not None}
+    others = by_rank(name for name in names if name not in matches)
+    free = [name for name, column in columns.items() if column.source is None or name in others]
+    found = dict(zip(others, match_columns(others, free), strict=True))
+    return [matches.get(name) or found[name] for name in names]
 
 
 def keys_for(
@@ -17,7 +36,7 @@ def keys_for(
         # A file's header is all there is to know of its names. Rows may bring a colliding key later.
         return list(column_names(names) if source or len(set(names)) < len(names) else names), set()
     columns, place = target.columns, source or "The input"
-    matches = match_columns(names, columns)
+    matches = match_columns(names, columns) if source else match_sources(names, columns)
     keys: list[str | None] = []
     unknown, notes = [], set()
     if source and not any(matches) and list(names) == column_names([""] * len(names)):

@@ -42,14 +42,16 @@ def preview(load: Load, batches: Iterable[tuple[pa.RecordBatch, Sequence[Reject]
         first_rejects: list[Reject] = []
         read = rejected = 0
         for batch, unreadable in batches:
-            piece, unfit = conformer.conform(batch)
-            shapes[piece.shape] = None
+            unfit: list[Reject] = []
+            for part in conformer.parts(batch):
+                piece, rejects = conformer.conform(part)
+                shapes[piece.shape], unfit = None, unfit + rejects
             read, rejected = read + len(batch) + len(unreadable), rejected + len(unfit) + len(unreadable)
             first_rejects = earliest([*first_rejects, *unreadable, *unfit])
             if len(rows) < _ROWS:
-                bad = pc.is_in(batch.column(LINE), pa.array([each["line"] for each in unfit], pa.int64()))
-                good = without_lines(batch.filter(pc.invert(bad)))
-                keys = conformer.keys_of(good.schema.names, piece.source)
+                bad = pc.is_in(part.column(LINE), pa.array([each["line"] for each in unfit], pa.int64()))
+                good = without_lines(part.filter(pc.invert(bad)))
+                keys = conformer.keys_of(part)
                 rows += [dict(zip(keys, row.values(), strict=True)) for row in good[: _ROWS - len(rows)].to_pylist()]
         staged, existing = [each for shape in shapes for each in shape.types], target.columns or {}
         created = new_columns([each for each in staged if each[0] not in existing], target)

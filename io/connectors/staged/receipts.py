@@ -12,7 +12,7 @@ from typing import Self
 from connectors.staged.shapes import Column, Piece, Shape, Target
 from transforms.column_types import EMPTY, ColumnType, common_type
 from transforms.errors import LoadError, quoted
-from transforms.names import column_names, fold, match_columns
+from transforms.names import by_rank, column_names, match_columns
 from transforms.rejects import Reject
 
 
@@ -94,8 +94,7 @@ def new_columns(staged: Iterable[tuple[str, ColumnType]], target: Target) -> dic
     types: dict[str, ColumnType] = {}
     for key, column_type in staged:
         types[key] = common_type(types.get(key, EMPTY), column_type)
-    # Which of two colliding keys gets the suffix must not depend on which row came first.
-    ranked = sorted(types, key=lambda key: (key != fold(key), key))
+    ranked = by_rank(types)
     names = dict(zip(ranked, column_names(ranked), strict=True))
     matches = dict(zip(types, match_columns(list(types), target.stated), strict=True))
     if types and (unknown := [name for name in target.stated if name not in matches.values()]):
@@ -106,6 +105,7 @@ def new_columns(staged: Iterable[tuple[str, ColumnType]], target: Target) -> dic
             column_type,
             column_type.name if (match := matches[key]) is None else target.stated[match].declared,
             inferred=match is None,
+            source=None if names[key] == column_names([key])[0] else key,
         )
         for key, column_type in types.items()
     }

@@ -25,6 +25,7 @@ class Column:
     computed: bool = False  # It takes no value at all.
     fixed: bool = False  # It takes a value only in a new row.
     inferred: bool = False  # A load chose its type from the values, and nobody declared it.
+    source: str | None = None  # The key that it was made for, if another key took its plain name.
 
     def may_widen(self, policy: Policy) -> bool:
         """Whether a fraction turns this column of integers into one of decimals, instead of being rejected."""

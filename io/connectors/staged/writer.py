@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import apache_beam as beam
@@ -90,8 +91,8 @@ class _Writer:
         self._sending: Future[Receipt | Committed] | None = None
 
     def write(self, batches: Sequence[pa.RecordBatch]) -> Iterator[Reject]:
-        for batch in batches:
-            self.tally.received += len(batch)
+        self.tally.received += sum(map(len, batches))
+        for batch in chain.from_iterable(map(self._conformer.parts, batches)):
             step = max(1, len(batch) * _MOST_PIECE_BYTES // max(1, batch.nbytes))
             for start in range(0, max(1, len(batch)), step):
                 monitor.check()
@@ -133,6 +134,13 @@ class _Writer:
     def _send(self, piece: Piece) -> Receipt | Committed:
         if self._limit is None:
             return self._session.stage(piece, self._numbers)
+        if piece.origin and piece.origin.file and not piece.origin.distinct_lines:
+            if not self._load.run.policy.keyed:
+                raise LoadError(
+                    f"{piece.source} may give several rows for one line, and chunk commits resume by line. "
+                    "Load it atomically, or with --mode=skip_existing."
+                )
+            piece = replace(piece, origin=replace(piece.origin, file=None))
         if self._limit.passed:
             return Committed(held_back=piece.rows)
         return self._session.commit(piece, self._limit)
