@@ -106,15 +106,23 @@ def test_without_a_verdict_text_stays_and_a_typed_column_refuses(values, delimit
 
 
 def test_stray_value_keeps_a_new_column_text_and_is_the_only_one_refused():
-    values = ["1,5", "1,234", "n/a"]
+    values = ["1,5", "1,234", "two"]
     assert inferred(values) == (
         "text",
         values,
-        'Column "v": stays text, because it holds "n/a" among values of another type.',
+        'Column "v": stays text, because it holds "two" among values of another type.',
     )
     assert converted(values, "numeric")[:2] == ["1.5", "1.234"]
     assert converted(["1,25", "31/02/2024"], "numeric(3,1)")[0].startswith('"1,25" has more decimal places')
     assert converted(["31/02/2024"], "date") == ['"31/02/2024" is not a date that exists.']
+
+
+@pytest.mark.parametrize(
+    ("values", "reason"),
+    [(["1", "NA"], "--null='NA'"), (["1", ""], "--null='\"\"'"), (["$1.50"], "a unit"), (["1", "007"], '"007"')],
+)
+def test_summary_says_why_numbers_stay_text(values, reason):
+    assert reason in inferred(values, chunk_bytes=1000)[2]
 
 
 def test_decimal_mark_settles_it():

@@ -6,6 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from transforms.cast import Cast, Spelling, cast
+from transforms.cast.columns import NULL_WORDS
 from transforms.cast.parser import keep
 from transforms.column_types import EMPTY, TEXT, ColumnType, Kind
 from transforms.errors import quoted
@@ -31,6 +32,7 @@ _FAMILY_OF = {
     **dict.fromkeys([Kind.DATE, Kind.TIMESTAMP, Kind.TIMESTAMPTZ], DATES),
 }
 _LIKE_A_DATE = r"\d\d?[-/](?:\d\d?|[A-Za-z]{3})[-/]\d\d(?:[T ].*)?|" + DATES.unusual
+_WITH_A_UNIT = r"-?[$€£¥] ?-?\d[\d.,]*|-?\d[\d.,]* ?[$€£¥%]"
 _TYPED = rf"-?(?:0|[1-9]\d*)(?:\.\d+)?|\d{{4}}-\d\d-\d\d(?:[T ]\d\d:.*)?|{NUMBERS.unusual}|{DATES.unusual}"
 
 
@@ -137,6 +139,8 @@ def _why_text(name: str, text: pa.Array, before: ColumnType) -> str | None:
     if before == EMPTY and all(probe(text, _LIKE_A_DATE)) and not matches(text, _LIKE_A_DATE).false_count:
         first = quoted(text.drop_null()[0].as_py())
         return _text_note(name, f"dates such as {first} could not all be read. Give --date_format")
+    if before == EMPTY and all(probe(text, _WITH_A_UNIT)):
+        return _text_note(name, f"values such as {quoted(text.drop_null()[0].as_py())} have a unit")
     if before == EMPTY and 2 * sum(typed := probe(text, _TYPED)) < len(typed):
         return None
     odd = text.filter(pc.invert(matches(text, _TYPED)))
@@ -144,9 +148,9 @@ def _why_text(name: str, text: pa.Array, before: ColumnType) -> str | None:
 
 
 def _stranger_note(name: str, value: str) -> str:
-    if not value:
-        return _text_note(name, "it holds the empty string. If that means NULL, give --null='\"\"'")
-    return _text_note(name, f"it holds {quoted(value)} among values of another type")
+    word = value or '""'
+    advice = f". If that means NULL, give --null='{word}'" if value.lower() in ("", *NULL_WORDS) else ""
+    return _text_note(name, f"it holds {quoted(value)} among values of another type{advice}")
 
 
 def _text_note(name: str, reason: str) -> str:
