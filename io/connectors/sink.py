@@ -14,10 +14,12 @@ from apache_beam.pvalue import PCollection
 from apache_beam.transforms.combiners import ToList
 from apache_beam.transforms.window import GlobalWindows
 
+from connectors.delivery import Delivery
 from connectors.files import InputFile
 from connectors.lanes import IntoLanes, LettingGo, Spread, is_capped, lanes_for
 from connectors.metrics import count_bundle, count_outcome
 from connectors.placement import is_local, saved_as
+from connectors.positions import Positions
 from connectors.reject_files import RejectFile, WriteShard, read_rejects
 from connectors.summary import Summary, raise_if_refused, summary_of
 from transforms.errors import UsageError
@@ -69,6 +71,7 @@ class WriteResult:
 class Sink(beam.PTransform[PCollection[Any], Any]):
     _connections_each = 1  # How many one worker opens.
     _saved = False  # Whether the graph goes into a job that is run many times.
+    _delivery: Delivery | None = None
 
     def __init__(self, rejects: Rejects | None, *, raise_on_refusal: bool) -> None:
         super().__init__()
@@ -78,6 +81,16 @@ class Sink(beam.PTransform[PCollection[Any], Any]):
     def file_chooser(self) -> FileChooser:
         """For a source that feeds this sink alone: a function that leaves out the files that it need not read."""
         return list
+
+    def offset_ledger(self) -> Positions | None:
+        """For a source of partitions that feeds this sink alone: their offsets, if it commits them with the rows."""
+        return None
+
+    def advance_after(self, delivery: Delivery) -> None:
+        """Called by a source with a position, as it joins the pipeline."""
+        if self._delivery:
+            raise UsageError("A sink keeps the position of only one source.")
+        self._delivery = delivery
 
     def spread(self) -> Spread:
         """For a source that feeds this sink alone: its `Reshuffle`, which keeps within `--max_connections`."""
@@ -107,6 +120,8 @@ class Sink(beam.PTransform[PCollection[Any], Any]):
         rows = _unwindowed(rows, "Rows")
         if lanes := lanes_for(rows.pipeline, self._connections_each):
             rows, writer = rows if is_capped(rows) else rows | "Cap connections" >> IntoLanes(lanes), LettingGo(writer)
+        if self._delivery:
+            self._delivery.check_path(rows)
         written = rows | "Write" >> beam.ParDo(writer).with_outputs(REJECTS, TALLIES, main="receipts")
         written[TALLIES] | "Count bundle" >> beam.Map(count_bundle)
         count = "Count outcome" >> beam.Map(count_outcome, self._lineage(load.table))
@@ -123,7 +138,9 @@ class Sink(beam.PTransform[PCollection[Any], Any]):
             summaries | count
             return WriteResult(summaries, load, self.rejects.output)
         # ToList gives an empty list for no input, so the last step always runs.
+        outputs += self._delivery.for_last_step() if self._delivery else []
         summary = outputs | "Gather" >> beam.Flatten() | "List" >> ToList() | last_step
+        summary = self._delivery.saved_after(summary) if self._delivery else summary
         summary | count
         if self._raise_on_refusal:
             summary |= "Check" >> beam.Map(raise_if_refused)

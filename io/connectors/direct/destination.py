@@ -8,6 +8,8 @@ import pyarrow as pa
 
 from transforms.rejects import Reject
 
+REPLACED = "Rows were skipped because another row of the input had their key, and replaced them."
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -19,6 +21,7 @@ class Outcome:
     notes: Collection[str] = ()
     error: str | None = None  # Why the load cannot go on.
     in_doubt: int = 0  # Rows that do not count as written, yet may be stored in whole or in part.
+    keys: bytes = b""  # Eight bytes for the key of each written row, if a row replaces the one that has its key.
     counts: Mapping[str, int] = field(default_factory=dict)  # Of other things than rows, added up for the notes.
 
 

@@ -124,6 +124,7 @@ class Dispatcher:
             self._account.unwritten += unsettled
             self._tally.passed += outcome.written
             self._account.in_doubt += outcome.in_doubt
+            self._account.keys += [outcome.keys] if outcome.keys else []
             self._account.counts.update(outcome.counts)
             self._count(outcome.rejects, outcome.skipped, outcome.notes)
             if outcome.error:

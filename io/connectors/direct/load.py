@@ -4,7 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from connectors.direct.destination import Destination
+import numpy as np
+
+from connectors.direct.destination import REPLACED, Destination
 from connectors.reject_files import RejectFile, Shard
 from connectors.running_limit import passed_partway, running_limits
 from connectors.sink import only
@@ -23,6 +25,7 @@ class Account:
     error: str | None = None
     counts: Counter[str] = field(default_factory=Counter)
     lacking: set[str] | None = None  # From all its batches.
+    keys: list[bytes] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,10 @@ class DirectLoad:
             errors.append(f"No row has the field {quoted(min(unknown))}. Check the name.")
         counts = sum((each.counts for each in accounts), Counter[str]())
         summary["notes"] += [f"{what}: {count:,}." for what, count in counts.items()]
+        keys = np.sort(np.frombuffer(b"".join(part for each in accounts for part in each.keys), np.uint64))
+        if replaced := int(np.count_nonzero(keys[1:] == keys[:-1])):
+            summary |= {"written": written - replaced, "skipped": totals.skipped + replaced}
+            summary["notes"] = list(dict.fromkeys([*summary["notes"], REPLACED]))
         try:
             self.reject_file.join(shards)
             self.limit.check(totals.rejected, totals.read)

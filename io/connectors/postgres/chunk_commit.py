@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from psycopg import sql
 
 from connectors.monitor import monitor
+from connectors.positions import stream_of
 from connectors.postgres.alterations import Sequences
 from connectors.postgres.catalog import TableName, lock_for_copy
 from connectors.postgres.connection import Connection
@@ -16,6 +17,7 @@ from connectors.postgres.copy import Copy
 from connectors.postgres.encode import text_values
 from connectors.postgres.insertion import POSITION, Insertion, Sieve, converted, is_about_a_row
 from connectors.postgres.ledger import ChunkRecord, Chunks, Loads
+from connectors.postgres.offsets import Offsets
 from connectors.postgres.staging import column, lock_name
 from connectors.running_limit import RunningLimit
 from connectors.staged.chunk_commits import Committed
@@ -40,6 +42,7 @@ class ChunkCommitter:
         self._target = target
         self._run = run
         self._loads, self._chunks = Loads(home, table), Chunks(home, table)
+        self._offsets = Offsets(home, table)
         self._has_ledger = self._loads.ensure(connection) and self._chunks.ensure(connection)
         if self._has_ledger:
             self._chunks.forget_if_emptied(connection, run)
@@ -65,6 +68,9 @@ class ChunkCommitter:
         if self._has_ledger and self._loads.find(connection, self._run.load_id):
             return Committed(skipped=piece.rows)  # Publish will report the recorded load.
         file = piece.origin.file if piece.origin and self._has_ledger and not piece.lines.null_count else None
+        if file and (stream := stream_of(file)):
+            self._offsets.ensure(connection)
+            self._offsets.lock(connection, stream)  # First, since a partition's records do not only grow in number.
         earlier = self._earlier(connection, file, piece)
         fresh = (
             piece.only(~np.isin(piece.lines.to_numpy(), np.concatenate([each.lines for each in earlier])))
@@ -80,7 +86,8 @@ class ChunkCommitter:
         if not limit.admits(piece, len(refused)) and len(refused) < fresh.rows:
             return Committed(written=piece.rows - fresh.rows, held_back=fresh.rows - len(refused), refused=rejects)
         if file and len(refused) < fresh.rows:
-            self._chunks.add(connection, self._run.id, file, np.delete(fresh.lines.to_numpy(), list(refused)), skipped)
+            lines = np.delete(fresh.lines.to_numpy(), list(refused))
+            self._book(file).add(connection, self._run.id, file, lines, skipped)
         notes = self._advance_sequences(connection, fresh, list(refused))
         # An earlier chunk may straddle two pieces. Its skipped rows count with the one that has its first line.
         skipped += sum(each.skipped for each in earlier if each.lines[0] in piece.lines.to_numpy())
@@ -97,7 +104,10 @@ class ChunkCommitter:
             return []
         if self._run.policy.only_new_files:
             check_still_new([file], self._loads.files(connection, file.path))
-        return self._chunks.around(connection, file, piece.lines.to_numpy())
+        return self._book(file).around(connection, file, piece.lines.to_numpy())
+
+    def _book(self, file: FileVersion) -> Chunks | Offsets:
+        return self._offsets if stream_of(file) else self._chunks
 
     def _write(self, connection: Connection, piece: Piece) -> tuple[int, dict[int, Reject]]:
         """How many rows were written, and the refused ones by their place in the piece."""

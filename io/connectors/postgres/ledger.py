@@ -59,7 +59,7 @@ _SINCE_LAST_REPLACE = """
 """
 
 
-class _Book:
+class Book:
     def __init__(self, table: TableName, columns: str, target: TableName) -> None:
         self.table = table
         self._columns = columns
@@ -86,7 +86,7 @@ class _Book:
         return sql.SQL(text).format(*values, table=self.table.sql, target=target)
 
 
-class Loads(_Book):
+class Loads(Book):
     def __init__(self, home: TableName, target: TableName) -> None:
         super().__init__(home.beside("_beamload_loads"), _LOADS, target)
 
@@ -130,7 +130,15 @@ class ChunkRecord:
     skipped: int
 
 
-class Chunks(_Book):
+def pack_lines(lines: NDArray[np.int64]) -> bytes:
+    return zlib.compress(np.diff(lines, prepend=0).astype("<i8").tobytes(), 1)
+
+
+def unpack_lines(packed: bytes) -> NDArray[np.int64]:
+    return np.cumsum(np.frombuffer(zlib.decompress(packed), "<i8"))
+
+
+class Chunks(Book):
     def __init__(self, home: TableName, target: TableName) -> None:
         super().__init__(home.beside("_beamload_chunks"), _CHUNKS, target)
 
@@ -146,14 +154,14 @@ class Chunks(_Book):
             int(lines.max()),
         )
         return [
-            ChunkRecord(number, run_id, np.frombuffer(zlib.decompress(packed), "<i8").cumsum(), skipped)
+            ChunkRecord(number, run_id, unpack_lines(packed), skipped)
             for number, run_id, packed, skipped in connection.execute(query)
         ]
 
     def add(
         self, connection: Connection, run_id: str, file: FileVersion, lines: NDArray[np.int64], skipped: int
     ) -> None:
-        packed = zlib.compress(np.diff(lines, prepend=0).astype("<i8").tobytes(), 1)
+        packed = pack_lines(lines)
         values = [file.path, run_id, Jsonb(asdict(file)), int(lines.min()), int(lines.max()), packed, skipped]
         statement = "INSERT INTO {table} (target, path, run_id, file, first_line, last_line, lines, skipped)"
         statement += " VALUES ({target}, {0})"

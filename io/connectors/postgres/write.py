@@ -5,6 +5,7 @@ from typing import Any
 
 from connectors.postgres.catalog import TableName
 from connectors.postgres.connection import Server
+from connectors.postgres.offsets import OffsetLedger
 from connectors.postgres.session import PostgresTable
 from connectors.secrets import SecretReference
 from connectors.staged import StagedWrite
@@ -85,6 +86,10 @@ class PostgresWrite(StagedWrite):
         super().__init__(
             self._table, policy, Spelling.of(date_format, timezone), rejects, raise_on_refusal=raise_on_refusal
         )
+
+    def offset_ledger(self) -> OffsetLedger:
+        table = self._table
+        return OffsetLedger(table.server, table.name, table.staging_schema, from_start=self._policy.mode == "replace")
 
     def display_data(self) -> dict[str, Any]:
         return super().display_data() | {"server": str(self._table.server)}

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from connectors.positions import Advance
 from connectors.running_limit import RunningLimit
 from connectors.staged.chunk_commits import Committed
 from connectors.staged.history import History
@@ -35,6 +36,7 @@ class Publication:
     so_far: Summary
     # Called before the commit with the rows that the server refused. It saves all rejects, and raises past the limit.
     settle: Callable[[Iterable[Reject]], Summary]
+    advances: Sequence[Advance] = ()  # Of the offsets in the sink's own `offset_ledger`.
 
 
 class Session(Protocol):

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import closing, suppress
 
 from connectors.monitor import monitor
+from connectors.positions import Advance
 from connectors.reject_files import Shard
 from connectors.running_limit import passed_partway
 from connectors.sink import only
@@ -17,7 +18,7 @@ from transforms.rejects import Reject
 from transforms.tally import Tally, add_up
 
 
-def publish(load: Load, outputs: Sequence[Receipt | Committed | Tally | Shard]) -> Summary:
+def publish(load: Load, outputs: Sequence[Receipt | Committed | Tally | Shard | Advance]) -> Summary:
     """Runs once all writers are done. Running it again changes nothing, and gives the same summary."""
     monitor.check()
     monitor.publishing = True
@@ -50,7 +51,11 @@ def publish(load: Load, outputs: Sequence[Receipt | Committed | Tally | Shard]) 
         with closing(load.open()) as session:
             summary = session.publish(
                 Publication(
-                    only(Receipt, outputs), totals.files, with_rejects(so_far, load.reject_file, shards), settle
+                    only(Receipt, outputs),
+                    totals.files,
+                    with_rejects(so_far, load.reject_file, shards),
+                    settle,
+                    only(Advance, outputs),
                 )
             )
     except OutcomeUnknownError:

@@ -63,6 +63,10 @@ class StagedWrite(Sink):
             raise UsageError(
                 "only_new_files needs the source to know this sink. Give it sink=, as in CsvRead(..., sink=write)."
             )
+        if self._delivery and self._policy.load_id:
+            raise UsageError("A source with a position has new input each time, so not --load_id.")
+        if self._delivery and self._policy.mode == "replace" and not self._delivery.positions.commits_with_rows:
+            raise UsageError("--mode=replace needs the whole input, but a source with a position gives only its news.")
         self._note_if_saved(rows)
         if self._saved:
             self._policy.check_saved()
