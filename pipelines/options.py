@@ -8,6 +8,7 @@ from typing import Any
 PLACES = "what to load, and where"
 WRITING = "how to write"
 READING = "reading"
+WEB = "reading from the web"
 SHAPING = "changing rows on the way"
 BAD_ROWS = "bad rows"
 RUNNING = "running"
@@ -45,6 +46,17 @@ def header_rows(text: str) -> int:
     if not rows.isdecimal():
         raise argparse.ArgumentTypeError("write true, false or a number of rows")
     return int(rows)
+
+
+def http_header(text: str) -> list[tuple[str, str]]:
+    name, colon, value = text.partition(":")
+    if not (name and colon):
+        raise argparse.ArgumentTypeError("write it as NAME:VALUE")
+    return [(name.strip(), value.strip())]
+
+
+def trust(text: str) -> bool | str:
+    return {"true": True, "false": False}.get(text.lower(), text)
 
 
 def pairs(text: str) -> list[tuple[str, str]]:
@@ -118,6 +130,21 @@ class Options:
     constant: list[tuple[str, str]] | None = named("NAME:TEXT", "add a column with one value")
     load_time: str | None = option(SHAPING, "NAME", "add a column with the time of the load")
     select: list[str] | None = option(SHAPING, "A,B", "the only columns to load, after all other changes", type=names)
+
+    paging: str | None = option(WEB, "STYLE",
+                                "link (default), next:FIELD, cursor:FIELD:PARAMETER, page:PARAMETER or none")
+    location_column: str | None = option(WEB, "NAME", "add a column with each row's address")
+    http_headers: list[tuple[str, str]] | None = option(WEB, "NAME:VALUE", "repeatable",
+                                                        type=http_header, action="extend")
+    secret_headers: list[tuple[str, str]] | None = option(WEB, "NAME:REFERENCE", "such as X-Key:env:KEY; repeatable",
+                                                          type=http_header, action="extend")
+    bearer: str | None = option(WEB, "REFERENCE", "a token, as env:NAME or file:PATH")
+    verify: bool | str | None = option(WEB, "FILE|false", "the CAs to trust", type=trust)
+    timeout: float | None = option(WEB, "N", "seconds to wait for a server (default: 30)", type=float)
+    retry_seconds: float | None = option(WEB, "N", "how long to repeat a failing request (default: 60)", type=float)
+    parallel: int | None = option(WEB, "N", "locations to read at a time (default: 64)", type=int)
+    max_bytes: int | None = option(WEB, "N", "the limit of one answer (default: 1 GiB)", type=int)
+    max_pages: int | None = option(WEB, "N", "the limit of one location's pages (default: 10,000)", type=int)
 
     max_rejects: str = option(BAD_ROWS, "N|N%", "how many may be set aside (default: 0, so one stops the load)", "0")
     rejects: str | None = option(BAD_ROWS, "PATH",

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+from urllib.parse import unquote, urlsplit
 
 from pipelines.runner import Runner
 from transforms.errors import UsageError
@@ -13,6 +14,18 @@ def by_reference(literal: str, runner: Runner) -> str:
     variable = f"BEAMLOAD_PASSWORD_{secrets.token_hex(4).upper()}"
     os.environ[variable] = literal
     return f"env:{variable}"
+
+
+def without_url_password(url: str, runner: Runner) -> tuple[str, str | None]:
+    """The URL, and a reference to the password that it held."""
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        return url, None  # Whoever takes the URL knows what it should look like.
+    if not parts.password:
+        return url, None
+    plain = parts._replace(netloc=f"{parts.username}@{parts.netloc.rpartition('@')[2]}")
+    return plain.geturl(), by_reference(unquote(parts.password), runner)
 
 
 def refuse_if_remote(runner: Runner) -> None:

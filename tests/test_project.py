@@ -14,7 +14,8 @@ import pytest
 from support import ROOT, examples, run_command, run_example
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-OWN_SERVERS: set[str] = set()  # Pages that need more than PostgreSQL. Their system's tests run them.
+# Pages that need more than PostgreSQL. Their system's tests run them.
+OWN_SERVERS = {"dbfetch.md", "http.md", "sql.md"}
 
 
 def blocks(language):

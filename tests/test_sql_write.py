@@ -1,6 +1,7 @@
 """SqlWrite, on SQLite and a real MariaDB."""
 
 import json
+import shutil
 import sqlite3
 import threading
 from contextlib import closing
@@ -15,7 +16,7 @@ from connectors.sql.catalog import Name
 from connectors.sql.session import SqlTable
 from proxy import Proxy
 from sql_databases import MARIADB, SqlDatabase
-from support import TWICE, ByHand, counts, numbered_csv, run_command
+from support import ROOT, TWICE, ByHand, counts, numbered_csv, run_command, run_page
 from support import write as write_file
 from transforms import LoadError, UsageError
 
@@ -252,6 +253,20 @@ def test_malformed_url_is_refused_without_being_shown(url):
     with pytest.raises(UsageError) as caught:
         SqlWrite(url, "t")
     assert "cret" not in str(caught.value)
+
+
+@only_mariadb
+def test_page_runs(sql):
+    shutil.copy(ROOT / "pipelines/example_orders.csv", "orders.csv")
+    run_page("sql.md", {"mysql://me@db/shop": sql.url})
+    assert len(sql.records("orders")) == len(SqlDatabase("sqlite:///shop.db").records("orders")) == 5
+
+
+@only_sqlite
+def test_keys_that_flatten_alike_keep_their_columns(sql):
+    for content in ('{"a": {"b": 1}, "a_b": 2}', '{"a": {"b": 3}}'):
+        run_command(f"--input={write_file('t.jsonl', content)}", f"--output={sql.url}", module="load")
+    assert sql.records() == [{"a_b": 2, "a_b_2": 1}, {"a_b": None, "a_b_2": 3}]
 
 
 def test_unknown_type_is_named():

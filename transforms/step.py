@@ -26,6 +26,7 @@ class Applied:
     skipped: int = 0
     made: int = 0  # Rows beyond those that came in.
     found: set[str] = field(default_factory=set)  # Which of the step's `wanted` names the batch has.
+    notes: set[str] = field(default_factory=set)
 
     def count_in(self, tally: Tally) -> None:
         tally.received += self.received
@@ -34,6 +35,7 @@ class Applied:
         tally.skipped += self.skipped
         tally.made += self.made
         tally.found |= self.found
+        tally.notes |= self.notes
         if self.skipped:
             tally.notes.add("Records that held nothing to load were skipped.")
 

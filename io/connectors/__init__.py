@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from connectors.csv import CsvRead as CsvRead
+    from connectors.http_json import HttpJsonRead as HttpJsonRead
     from connectors.json import JsonRead as JsonRead
     from connectors.parquet import ParquetRead as ParquetRead
     from connectors.postgres import PostgresWrite as PostgresWrite
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 
 _MODULES = {
     "CsvRead": "csv",
+    "HttpJsonRead": "http_json",
     "JsonRead": "json",
     "ParquetRead": "parquet",
     "PostgresWrite": "postgres",

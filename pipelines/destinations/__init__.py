@@ -42,7 +42,8 @@ def choose_destination(url: str | None) -> str:
 
 def table_name(options: Options) -> str:
     inputs = options.input or [""]
-    from_file = "" if len(inputs) > 1 else fold(re.split(r"[.*?\[]", os.path.basename(inputs[0]))[0])
+    path = re.sub(r"(?i)^https?://[^/?]*([^?]*).*", r"\1", inputs[0])  # The rest of an address may hold secrets.
+    from_file = "" if len(inputs) > 1 else fold(re.split(r"[.*?\[]", os.path.basename(path))[0])
     if not (table := options.pick("table").get("table") or from_file):
         raise UsageError("Name the table with --table.")
     return str(table)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from connectors import files
 from transforms.errors import UsageError
 
-BY_SCHEME: dict[str, str] = {}
+BY_SCHEME = {"http": "http", "https": "http"}
 FILE_FORMATS = {
     "csv": (".csv", ".tsv", ".psv", ".txt"),
     "json": (".json", ".jsonl", ".ndjson", ".geojson"),

@@ -75,7 +75,7 @@ def _columns(connection: sa.Connection, dialect: Dialect, table: sa.Table) -> di
     columns = {}
     for each in table.columns:
         column_type = dialect.column_type(declared[each.name])
-        created_for, inferred = created.get(each.name, ("", False))
+        created_for, inferred, source = created.get(each.name, ("", False, None))
         if column_type == TIMESTAMP and created_for == TIMESTAMPTZ.name:
             column_type = TIMESTAMPTZ  # The database has no such type, so the column holds UTC.
         columns[each.name] = Column(
@@ -85,6 +85,7 @@ def _columns(connection: sa.Connection, dialect: Dialect, table: sa.Table) -> di
             has_default=each.server_default is not None or dialect.numbers_itself(each, declared[each.name]),
             computed=each.computed is not None,
             inferred=inferred and created_for == column_type.name,
+            source=source,
         )
     return columns
 

@@ -43,6 +43,7 @@ class Ledger:
             sa.Column("name", sa.Unicode(128), primary_key=True),
             sa.Column("type", sa.Unicode(128), nullable=False),
             sa.Column("inferred", sa.Boolean, nullable=False),
+            sa.Column("source", sa.UnicodeText),
             **options,
         )
 
@@ -86,15 +87,18 @@ class Ledger:
             others = (loads.c.run_id != but.id) | (loads.c.load_id != but.load_id)
             connection.execute(loads.delete().where(loads.c.target == self._target, others))
 
-    def columns(self, connection: sa.Connection) -> dict[str, tuple[str, bool]]:
-        """By name, the standard type that each column was created for, and whether that was inferred."""
-        return {row.name: (row.type, row.inferred) for row in self._rows(connection, self._columns)}
+    def columns(self, connection: sa.Connection) -> dict[str, tuple[str, bool, str | None]]:
+        """By name, the standard type that each column was created for, whether that was inferred, and its source."""
+        return {row.name: (row.type, row.inferred, row.source) for row in self._rows(connection, self._columns)}
 
     def note_columns(self, connection: sa.Connection, columns: Collection[Column], *, whole_table: bool) -> None:
         table = self._columns
         named = sa.true() if whole_table else table.c.name.in_([each.name for each in columns])
         connection.execute(table.delete().where(table.c.target == self._target, named))
-        notes = [{"name": each.name, "type": each.type.name, "inferred": each.inferred} for each in columns]
+        notes = [
+            {"name": each.name, "type": each.type.name, "inferred": each.inferred, "source": each.source}
+            for each in columns
+        ]
         connection.execute(table.insert().values(target=self._target), notes)
 
     def _rows(self, connection: sa.Connection, table: sa.Table, *conditions: Any) -> list[Any]:

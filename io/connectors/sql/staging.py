@@ -11,6 +11,7 @@ import sqlalchemy as sa
 
 from connectors.sql.dialect import Dialect
 from connectors.sql.ledger import ensure, exists
+from connectors.staged import owners
 from connectors.staged.receipts import Receipt, Staged
 from connectors.staged.shapes import Piece
 
@@ -22,11 +23,13 @@ _PART_BYTES = 1 << 20  # Twice this fits any server's max_allowed_packet.
 class Staging:
     def __init__(self, dialect: Dialect, schema: str | None, run_id: str) -> None:
         self._dialect = dialect
+        self._run_id = run_id
         self._table = self._definition(schema, _PREFIX + run_id)
 
     def fill(self, connection: sa.Connection, piece: Piece, first: int) -> None:
         data, now = _packed(piece), int(time.time())
         with self._dialect.lock(connection, self._table.name):
+            owners.check_wanted(self._run_id)
             ensure(connection, self._table)
             for start in range(0, len(data), _PART_BYTES):
                 part = {"first_row": first, "start": start, "staged_at": now, "data": data[start : start + _PART_BYTES]}
@@ -50,15 +53,17 @@ class Staging:
         return Piece(receipt.shape, arrays[:width], lines, None, spellings)
 
     def drop(self, connection: sa.Connection) -> None:
-        """Drop this load's table, and that of any load that has staged nothing for the length of a lease."""
+        """Drop this load's table, and that of any load that has died or has staged nothing for a whole lease."""
         for name in sa.inspect(connection).get_table_names(self._table.schema):
             if name == self._table.name or (
-                re.fullmatch(_PREFIX + "[0-9a-f]{16}", name) and self._idle(connection, name)
+                re.fullmatch(_PREFIX + "[0-9a-f]{16}", name) and self._is_abandoned(connection, name)
             ):
                 self._definition(self._table.schema, name).drop(connection, checkfirst=True)
                 connection.commit()
 
-    def _idle(self, connection: sa.Connection, name: str) -> bool:
+    def _is_abandoned(self, connection: sa.Connection, name: str) -> bool:
+        if owners.has_ended(name.removeprefix(_PREFIX)):
+            return True
         query = sa.select(sa.func.max(self._definition(self._table.schema, name).c.staged_at))
         try:
             last = connection.scalar(query)

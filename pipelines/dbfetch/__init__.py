@@ -1,0 +1,1 @@
+"""dbfetch's ini file and models, and the jobs that they describe."""
