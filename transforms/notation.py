@@ -72,6 +72,7 @@ COMMA = Notation(
     rf"{_SIGN}(?:(?:{_WHOLE}|{_grouped('. ')})(?:,\d+)?|,\d+){_EXPONENT}",
     partial(_plain_numbers, decimal_mark=","),
 )
+BY_DECIMAL_MARK: dict[str | None, str] = {".": POINT.name, ",": COMMA.name}
 POINT_OR_THOUSANDS = r"[-+]?[1-9]\d{0,2}\.\d{3}"
 NUMBERS = Family(
     (POINT, COMMA),

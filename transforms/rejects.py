@@ -8,13 +8,16 @@ from os import PathLike, fspath
 from typing import Any, NotRequired, Self, TypedDict
 
 import apache_beam as beam
+import numpy as np
 import pyarrow as pa
 from apache_beam.pvalue import PCollection, TaggedOutput
 from apache_beam.transforms.combiners import ToList
 
 from transforms.arrow_values import standardize
-from transforms.batch import lines_of, origin_of, without_lines
+from transforms.batch import Mark, lines_of, origin_of, path_of, series_of, without_lines
 from transforms.errors import LoadError, UsageError, quoted
+from transforms.notation import NUMBERS
+from transforms.survey import SourceColumn
 from transforms.tally import Tally, add_up
 
 REJECTS = "rejects"
@@ -26,12 +29,22 @@ class Fault(TypedDict):
     reason: str
 
 
+class CsvLayout(TypedDict):
+    columns: list[str]
+    unnamed: int  # How many of the last ones have no name in the file.
+    separator: str
+    points_in_doubt: bool
+
+
 class Reject(Fault):
     source: str | None
     line: int | None  # Where the record starts. Unknown once a user's own step has turned batches into rows.
     record: dict[str, Any] | str  # The raw text, if it could not be split into columns.
     also: NotRequired[list[Fault]]  # The row's other bad values.
-    notations: NotRequired[dict[str, str]]  # By column, how the input writes what is not plain in the record.
+    # What it takes to load the record again, away from its source:
+    notations: NotRequired[dict[str, str]]  # By column, how values that are not plain are written.
+    paths: NotRequired[dict[str, Sequence[str]]]  # For a record from JSON, where its flattened keys were.
+    csv: NotRequired[CsvLayout]  # For raw CSV text.
 
 
 def describe(reject: Reject) -> str:
@@ -40,7 +53,9 @@ def describe(reject: Reject) -> str:
     return ", ".join(str(part) for part in place if part) + ": " + reject["reason"]
 
 
-def rejects_of(batch: pa.RecordBatch, faults: Mapping[int, Sequence[Fault]]) -> Iterator[Reject]:
+def rejects_of(
+    batch: pa.RecordBatch, faults: Mapping[int, Sequence[Fault]], notations: Mapping[str, str] | None = None
+) -> Iterator[Reject]:
     """One reject for each row of the batch that has faults."""
     rows = sorted(faults)
     bad = batch.take(rows)
@@ -51,8 +66,21 @@ def rejects_of(batch: pa.RecordBatch, faults: Mapping[int, Sequence[Fault]]) -> 
         origin.source if origin else None,
         pa.RecordBatch.from_arrays(plain, data.schema.names).to_pylist(),
     )
+    for series in series_of(bad):  # NULL would overwrite what a record that lacks the key leaves alone.
+        for place in () if series.marks is None else np.flatnonzero(series.marks == Mark.ABSENT):
+            del records[place][series.field.name]
+    paths: dict[str, Sequence[str]] = {
+        each.name: path_of(each) for each in data.schema if path_of(each) != (each.name,)
+    }
+    in_doubt = [each.name for each in data.schema if (column := SourceColumn.of(each)) and column.points_in_doubt]
     for row, line, record in zip(rows, lines_of(bad).to_pylist(), records, strict=True):
-        yield reject_of(record, faults[row], source, line)
+        reject = reject_of(record, faults[row], source, line)
+        doubts = {name: NUMBERS.common.name for name in in_doubt if "." in str(record.get(name))}
+        if doubts or notations:
+            reject["notations"] = {**doubts, **(notations or {})}
+        if origin and not origin.has_header:
+            reject["paths"] = paths
+        yield reject
 
 
 def reject_of(

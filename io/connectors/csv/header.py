@@ -11,6 +11,7 @@ from connectors.csv.records import Separator
 from connectors.files import InputFile, open_input
 from transforms.errors import LoadError, quoted
 from transforms.names import distinct
+from transforms.rejects import CsvLayout
 
 MOST_COLUMNS = 10_000
 _SAMPLE_BYTES = 256 << 10
@@ -26,6 +27,13 @@ class Header:
     size: int  # Of all that stands before the first row, in bytes of UTF-8.
     lines: int
     notes: tuple[str, ...]
+
+    @property
+    def layout(self) -> CsvLayout:
+        separator = self.separator.delimiter + " " * self.separator.spaced
+        return CsvLayout(
+            columns=list(self.names), unnamed=self.unnamed, separator=separator, points_in_doubt=self.points_in_doubt
+        )
 
 
 def read_header(file: InputFile, options: CsvOptions) -> Header | None:
@@ -55,7 +63,7 @@ def read_header(file: InputFile, options: CsvOptions) -> Header | None:
         tuple(distinct([name or f"column_{position}" for position, name in enumerate(names, 1)])),
         len(list(takewhile("".__eq__, reversed(names)))) if any(names) else 0,
         best.separator,
-        best.points_in_doubt and not options.decimal_mark,
+        options.decimal_mark == "," if options.decimal_mark else best.points_in_doubt,
         len(mark) + sum(map(len, raw[:lines])),
         lines,
         _notes(best, options),

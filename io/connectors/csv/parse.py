@@ -69,8 +69,16 @@ class BlockParser:
             columns = _columns(records.without(np.flatnonzero(present & ~kept)), self.header, self.null)
         if columns is None or len(columns[0]) != np.count_nonzero(kept):
             raise LoadError(f"{source}: two parsers disagree from line {first_line} on. Please report this.")
+        layout = self.header.layout
         rejects = [
-            Reject(source=source, line=int(lines[record]), column=None, reason=reason, record=written.text(record))
+            Reject(
+                source=source,
+                line=int(lines[record]),
+                column=None,
+                reason=reason,
+                record=written.text(record),
+                csv=layout,
+            )
             for record, reason in sorted(reasons.items())
         ]
         origin = Origin(source, self.file.version, first_line, len(rejects))

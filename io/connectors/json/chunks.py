@@ -62,6 +62,7 @@ class JsonFormat(FileFormat):
             else:
                 parsed = read_stream(opened.content, file.path, self.reading, file.version)
             for each in parsed:
+                file.check_unchanged()  # Before the rows leave, since they may be committed at once.
                 yield Block(each, opened.stored.tell() - position)
                 position = opened.stored.tell()
         file.check_unchanged()

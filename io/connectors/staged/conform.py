@@ -13,7 +13,7 @@ from connectors.staged.policy import Policy
 from connectors.staged.shapes import Piece, Shape, Target
 from connectors.staged.sparse import even_parts
 from transforms.arrow_values import standardize
-from transforms.batch import is_undecided, lines_of, origin_of, series_of, stated_type, without_lines
+from transforms.batch import is_undecided, lines_of, origin_of, series_of, stated_type, with_series, without_lines
 from transforms.cast import Cast, Spelling, cast
 from transforms.column_types import DECIMAL, EMPTY, INTEGER, TEXT, ColumnType, Kind, common_type
 from transforms.json.values import as_json
@@ -55,11 +55,13 @@ class Conformer:
         spellings: dict[str, pa.Array] = {}
         faults: defaultdict[int, list[Fault]] = defaultdict(list)
         self._notations = {}
-        for key, series in zip(self.keys_of(batch), series_of(batch), strict=True):
+        given = series_of(batch)
+        for position, (key, series) in enumerate(zip(self.keys_of(batch), given, strict=True)):
             if key is not None:
                 field, values = series.field, series.values
                 if series.marks is not None and self._fixed.get(key, EMPTY).name in ("json", "jsonb"):
                     values = as_json(series)
+                    given[position] = replace(series, values=values)  # So that a reject's string stays one.
                 converted, reversible = self._convert(key, field, values)
                 columns[key] = converted.values
                 if not reversible:
@@ -74,10 +76,7 @@ class Conformer:
             return piece, []
         good = np.ones(len(batch), bool)
         good[list(faults)] = False
-        rejects = list(rejects_of(batch, faults))
-        for reject in rejects if self._notations else ():
-            reject["notations"] = self._notations  # Whoever loads the row again will not see the rest of its column.
-        return piece.only(good), rejects
+        return piece.only(good), list(rejects_of(with_series(batch, given), faults, self._notations))
 
     def keys_of(self, batch: pa.RecordBatch) -> list[str | None]:
         origin, fields = origin_of(batch), without_lines(batch).schema

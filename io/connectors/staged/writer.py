@@ -13,6 +13,7 @@ from apache_beam.transforms.window import GlobalWindows
 
 from connectors.monitor import monitor
 from connectors.running_limit import RunningLimit, fail_bundle, running_limits
+from connectors.staged import owners
 from connectors.staged.chunk_commits import Committed
 from connectors.staged.conform import Conformer
 from connectors.staged.destination import Session
@@ -132,6 +133,7 @@ class _Writer:
         self._sender.shutdown(wait=False)
 
     def _send(self, piece: Piece) -> Receipt | Committed:
+        owners.check_wanted(self._load.run.id)
         if self._limit is None:
             return self._session.stage(piece, self._numbers)
         if piece.origin and piece.origin.file and not piece.origin.distinct_lines:
