@@ -43,7 +43,7 @@ def chain(runner: Runner, source: Any, steps: Sequence[Step], sink: Sink) -> Job
 def _preview(source: Any, steps: Sequence[Step], sink: StagedWrite) -> Preview:
     def batches() -> Iterator[tuple[pa.RecordBatch, list[Reject]]]:
         for batch, rejects in source.batches():
-            for step in steps:
+            for step in [*steps, *sink.own_steps]:
                 applied = step.apply(batch)
                 batch, rejects = applied.batch, [*rejects, *applied.rejects]
             yield batch, rejects

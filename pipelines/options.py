@@ -7,6 +7,7 @@ from typing import Any
 
 PLACES = "what to load, and where"
 WRITING = "how to write"
+VERTICA = "writing to Vertica"
 READING = "reading"
 WEB = "reading from the web"
 SHAPING = "changing rows on the way"
@@ -67,6 +68,15 @@ def pairs(text: str) -> list[tuple[str, str]]:
     return [(name.strip(), value.strip()) for name, _, value in found]
 
 
+def yaml_mapping(text: str) -> dict[str, Any]:
+    import yaml  # Few loads need it.
+
+    try:
+        return dict(yaml.load(text, yaml.BaseLoader))
+    except yaml.YAMLError:
+        raise argparse.ArgumentTypeError("write it as a YAML mapping") from None
+
+
 @dataclass(frozen=True)
 class Options:
     """None means that an option was not given, so that its default stands once, in the transform that takes it."""
@@ -90,6 +100,14 @@ class Options:
     allow_empty: bool = option(WRITING, None, "let replace empty the table when the input has no rows")
     staging_schema: str | None = option(WRITING, "NAME",
                                         "where to keep the load's own tables (default: beside the table)")
+
+    copy_mode: str | None = option(VERTICA, "METHOD", "AUTO (default), DIRECT or TRICKLE")
+    pool: int | None = option(VERTICA, "N", "the most COPY statements at a time (default: one a worker)", type=int)
+    compress: str | None = option(VERTICA, "FORMAT", "UNCOMPRESSED (default) or GZIP")
+    resource_pool: str | None = option(VERTICA, "NAME", "the pool of every session")
+    json_payload: bool = option(VERTICA, None, "load the keys of the JSON object in each row's first column")
+    column_options: Any = option(VERTICA, "YAML", "such as '{day: {type: DATE, timezone: Asia/Tokyo}}'",
+                                 type=yaml_mapping)
 
     delimiter: str | None = option(READING, "CHARACTER", "default: comma, semicolon, tab or pipe, as each file shows")
     encoding: str | None = option(READING, "NAME", "such as cp1252 or utf-16 (default: utf-8)")

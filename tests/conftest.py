@@ -102,3 +102,32 @@ def sql(request):
     """An empty database for SqlWrite."""
     with import_module("sql_databases").new_database(request.param, request) as database:
         yield database
+
+
+@pytest.fixture(scope="session")
+def stand_in_storage(server):
+    with Database(server.port, "postgres") as admin:
+        admin.run("CREATE DATABASE vertica")
+    url = f"postgresql://postgres@127.0.0.1:{server.port}/vertica"
+    import_module("vertica_stand_in").install(url)
+    return url
+
+
+@pytest.fixture
+def stand_in(stand_in_storage):
+    """An empty schema on a stand-in for Vertica, which is its `server`."""
+    with (
+        import_module("vertica_stand_in").StandIn(stand_in_storage) as server,
+        import_module("vertica_database").new_schema(server.url, server) as database,
+    ):
+        yield database
+
+
+@pytest.fixture
+def vertica(request):
+    """An empty schema on the real server that BEAMLOAD_TEST_VERTICA names, or else on the stand-in."""
+    if url := os.environ.get("BEAMLOAD_TEST_VERTICA"):
+        with import_module("vertica_database").new_schema(url) as database:
+            yield database
+    else:
+        yield request.getfixturevalue("stand_in")

@@ -25,6 +25,7 @@ from connectors.summary import Summary, raise_if_refused, summary_of
 from transforms.errors import UsageError
 from transforms.names import fold
 from transforms.rejects import REJECTS, TALLIES, Reject, Rejects, StepOutputs
+from transforms.step import Step
 from transforms.tally import add_up
 
 T = TypeVar("T")
@@ -69,6 +70,7 @@ class WriteResult:
 
 
 class Sink(beam.PTransform[PCollection[Any], Any]):
+    own_steps: Sequence[Step] = ()  # What its options do to the rows before they are written.
     _connections_each = 1  # How many one worker opens.
     _saved = False  # Whether the graph goes into a job that is run many times.
     _delivery: Delivery | None = None
@@ -122,6 +124,8 @@ class Sink(beam.PTransform[PCollection[Any], Any]):
             rows, writer = rows if is_capped(rows) else rows | "Cap connections" >> IntoLanes(lanes), LettingGo(writer)
         if self._delivery:
             self._delivery.check_path(rows)
+        for own_step in self.own_steps:
+            rows |= own_step
         written = rows | "Write" >> beam.ParDo(writer).with_outputs(REJECTS, TALLIES, main="receipts")
         written[TALLIES] | "Count bundle" >> beam.Map(count_bundle)
         count = "Count outcome" >> beam.Map(count_outcome, self._lineage(load.table))

@@ -1,8 +1,9 @@
 """What the user has said about how the input writes its values."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import tzinfo
+from datetime import timedelta, timezone, tzinfo
 from typing import Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -23,11 +24,16 @@ class Spelling:
     @classmethod
     def of(cls, date_format: str | Sequence[str] = (), timezone: str | None = None) -> Self:
         patterns = [date_format] if isinstance(date_format, str) else date_format
-        try:
-            zone = ZoneInfo(timezone) if timezone else None
-        except (ZoneInfoNotFoundError, ValueError, OSError):
-            raise UsageError(f"Unknown time zone {timezone!r}. Use a name such as UTC or Europe/Paris.") from None
-        return cls(tuple(map(DateFormat.parse, patterns)), zone)
+        return cls(tuple(map(DateFormat.parse, patterns)), zone_named(timezone) if timezone else None)
 
     def to_iso(self, text: pa.Array) -> pa.Array:
         return to_iso(pc.ascii_trim(text, PADDING), self.date_formats) if self.date_formats else text
+
+
+def zone_named(name: str) -> tzinfo:
+    if offset := re.fullmatch(r"([+-])([01][0-9]):?([0-5][0-9])", name):
+        return timezone(timedelta(hours=int(offset[2]), minutes=int(offset[3])) * int(offset[1] + "1"))
+    try:
+        return ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise UsageError(f"Unknown time zone {name!r}. Use a name such as UTC or Europe/Paris, or +09:00.") from None

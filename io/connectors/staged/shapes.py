@@ -45,6 +45,9 @@ class ColumnRules:
     def after_cast(self, key: str, converted: Cast, column_type: ColumnType) -> Cast:
         return converted
 
+    def previewed(self, piece: "Piece") -> None:
+        """Called for each piece of a preview, where the types of a new table depend on more than the shapes."""
+
 
 @dataclass(frozen=True)
 class Target:
