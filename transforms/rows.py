@@ -1,6 +1,7 @@
 """The edge between rows and batches. All other logic exists once, on Arrow."""
 
 import dataclasses
+import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from datetime import date, datetime, time, timedelta
@@ -48,6 +49,13 @@ _SPELLED: dict[type, tuple[Callable[[Any], str], ColumnType]] = {
     dict: (to_json, JSON),
     list: (to_json, JSON),
     tuple: (to_json, JSON),
+}
+_FROM_TEXT: dict[str, Callable[[str], Any]] = {
+    "uuid": UUID,
+    "bytea": lambda text: bytes.fromhex(text.removeprefix("\\x")),
+    "date": date.fromisoformat,
+    "time": time.fromisoformat,
+    "timestamp": datetime.fromisoformat,
 }
 
 
@@ -121,13 +129,24 @@ def python_values(values: pa.Array, column_type: ColumnType) -> list[Any]:
     plain: list[Any] = values.to_pylist()
     if column_type.kind is Kind.DECIMAL:
         return [value and Decimal(value) for value in plain]
-    if column_type == JSON:
+    if column_type.name in (JSON.name, "json"):
         return [value and _json_value(value) for value in plain]
     if is_geometry(column_type):
         import shapely
 
         return list(shapely.from_wkb(np.array(plain, object)))
+    convert = _FROM_TEXT.get(re.sub(r"\(\d\)| with(out)? time zone", "", column_type.name))
+    if convert and values.type == pa.string():
+        return [None if text is None else _or_text(convert, text) for text in plain]
     return plain
+
+
+def _or_text(convert: Callable[[str], Any], text: str) -> Any:
+    """What Python's type cannot hold, such as the date `infinity` or nanoseconds, stays text."""
+    try:
+        return text if re.search(r":\d\d\.\d{6}0*[1-9]", text) else convert(text)
+    except ValueError:
+        return text
 
 
 def as_mapping(element: Any) -> Row:

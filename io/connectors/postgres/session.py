@@ -16,6 +16,7 @@ from connectors.postgres.connection import Connection, Server, explain, is_trans
 from connectors.postgres.geometry import NO_POSTGIS, lacks_postgis
 from connectors.postgres.head_start import HeadStart, head_starts
 from connectors.postgres.ledger import Chunks, Loads
+from connectors.postgres.offsets import Offsets
 from connectors.postgres.publish import Publisher
 from connectors.postgres.staging import Staging, lock_name
 from connectors.postgres.target import Place, check_privileges, describe, find_place
@@ -173,6 +174,10 @@ class PostgresSession:
             Chunks(place.home, place.table).close(connection, run, publication.files)
             publisher = Publisher(connection, self._staging, place.table, self._describe(connection), run.policy)
             summary = publisher.publish(publication, staged)
+            if publication.advances:
+                # Rows that were staged have not been compared with the offsets, as those of a chunk have.
+                expected = bool(publication.receipts) and run.policy.mode != "replace"
+                Offsets(place.home, place.table).publish(connection, run.id, publication.advances, expected=expected)
             if locate(connection, place.table).oid and self._loads.ensure(connection):
                 self._loads.add(connection, run, publication.files, summary)
             monitor.check()

@@ -8,10 +8,11 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 import numpy as np
 import pyarrow as pa
 
+from connectors.positions import stream_of
 from connectors.staged.headers import keys_for, match_sources, source_names
 from connectors.staged.policy import Policy
 from connectors.staged.shapes import Piece, Shape, Target
-from connectors.staged.sparse import even_parts
+from connectors.staged.sparse import even_parts, find_strays
 from transforms.arrow_values import standardize
 from transforms.batch import is_undecided, lines_of, origin_of, series_of, stated_type, with_series, without_lines
 from transforms.cast import Cast, Spelling, cast
@@ -56,7 +57,7 @@ class Conformer:
         faults: defaultdict[int, list[Fault]] = defaultdict(list)
         self._notations = {}
         given = series_of(batch)
-        for position, (key, series) in enumerate(zip(self.keys_of(batch), given, strict=True)):
+        for position, (key, series) in enumerate(zip(self._keys_but_strays(batch, faults), given, strict=True)):
             if key is not None:
                 field, values = series.field, series.values
                 if series.marks is not None and self._fixed.get(key, EMPTY).name in ("json", "jsonb"):
@@ -91,6 +92,16 @@ class Conformer:
                 if match is not None:
                     self._fixed[key] = self._target.stated[match].type
         return self._keys[header]
+
+    def _keys_but_strays(self, batch: pa.RecordBatch, faults: defaultdict[int, list[Fault]]) -> list[str | None]:
+        """A message with a field that the table lacks is a reject, since it must not hold up its partition."""
+        origin = origin_of(batch)
+        if not (origin and origin.file and stream_of(origin.file) and self._policy.new_columns == "fail"):
+            return self.keys_of(batch)
+        series = series_of(batch)
+        strays = find_strays(series, self._target, faults)
+        keys = iter(self.keys_of(with_series(batch, [each for n, each in enumerate(series) if n not in strays])))
+        return [None if place in strays else next(keys) for place in range(len(series))]
 
     def _convert(self, key: str, field: pa.Field, values: pa.Array) -> tuple[Cast, bool]:
         """Also tells whether the database could spell the result as the input did."""

@@ -1,11 +1,12 @@
 """Records that lack keys. A batch can only say NULL for those, where a table may have a default or a value to keep."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from connectors.staged.headers import match_sources, source_names
@@ -13,6 +14,7 @@ from connectors.staged.shapes import Target
 from transforms.arrow_values import standardize
 from transforms.batch import Mark, Series, origin_of, series_of, with_origin, with_series
 from transforms.names import fold
+from transforms.rejects import Fault
 
 
 def even_parts(
@@ -43,6 +45,19 @@ def even_parts(
         present = [each for place, each in enumerate(series) if place not in absent or not absent[place][rows[0]]]
         yield with_origin(with_series(batch, present).take(rows), origin)
         origin = replace(origin, rejected=0)
+
+
+def find_strays(series: Sequence[Series], target: Target, faults: Mapping[int, list[Fault]]) -> list[int]:
+    """The places of the fields that the table lacks. Each row that has a value in one gets a fault."""
+    if target.columns is None:
+        return []
+    matches = match_sources(source_names([each.field for each in series], target), target.columns)
+    strays = [place for place, match in enumerate(matches) if match is None]
+    reason = f"{target.name} has no such column. Add it, or give --new_columns=ignore."
+    for place in strays:
+        for row in pc.indices_nonzero(series[place].values.is_valid()).to_pylist():
+            faults[row].append(Fault(column=series[place].field.name, reason=reason))
+    return strays
 
 
 def _fitted(series: list[Series], target: Target, rows: int) -> list[Series]:
