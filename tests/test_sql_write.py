@@ -4,9 +4,12 @@ import json
 import shutil
 import sqlite3
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import UTC, date, datetime
 from decimal import Decimal
+from pathlib import Path
 
 import pytest
 
@@ -68,6 +71,7 @@ def test_times_with_an_offset_are_stored_in_utc_by_every_load(sql):
     summary, _ = sql.load("at\n2024-01-01T12:00:00+02:00\n")
     sql.load([{"at": datetime(2024, 1, 1, 11, tzinfo=UTC)}])
     assert "The column at holds its times in UTC." in summary["notes"]
+    assert counts(sql.load("at\ninfinity\n", limit=1)[0]) == (1, 0, 1, 0)
     assert sql.records() == [{"at": datetime(2024, 1, 1, 10)}, {"at": datetime(2024, 1, 1, 11)}]
 
 
@@ -88,7 +92,8 @@ def test_failed_load_leaves_no_table_column_or_row(sql):
     sql.load("id\n1\n", key="id")
     for mode in ("append", "replace"):
         with pytest.raises(Exception, match="limit is 0"):
-            sql.load("id,more\n2,x\n2,y\n", new_columns="add", mode=mode)
+            sql.load("id,more\n2.5,x\n2.5,y\n", new_columns="add", mode=mode)
+    assert sql.types() == {"id": "BIGINT" if sql.kind == "sqlite" else "DECIMAL(65, 30)"}
     assert (sql.tables(), sql.rows()) == (["t"], [(1,)])
 
 
@@ -211,6 +216,32 @@ def test_cut_connection_leaves_each_row_once(sql, mariadb_port, moment):
 
 
 @only_mariadb
+def test_load_that_loses_a_deadlock_tries_again(sql):
+    sql.run("CREATE TABLE t (id INT PRIMARY KEY)", "CREATE TABLE ballast (n INT)")
+    load = ByHand(sql.url, "id\n1\n2\n", sink=SqlWrite)
+    receipts = load.stage()
+    waiting = "SELECT 1 FROM information_schema.innodb_trx WHERE trx_state = 'LOCK WAIT'"
+    with sql.engine.connect() as other, ThreadPoolExecutor() as pool:
+        # The server rolls back the transaction that has done less.
+        for statement in ("BEGIN", "INSERT INTO ballast SELECT seq FROM seq_1_to_500", "INSERT INTO t VALUES (2)"):
+            other.exec_driver_sql(statement)
+        published = pool.submit(load.publish, receipts)
+        while not sql.rows(waiting) and not published.done():
+            time.sleep(0.15)
+        other.exec_driver_sql("INSERT INTO t VALUES (1)")
+        other.exec_driver_sql("ROLLBACK")
+    assert (published.result()["error"], sql.rows()) == (None, [(1,), (2,)])
+
+
+def test_loads_that_create_one_table_at_once_both_arrive(sql):
+    loads = [ByHand(sql.url, f"id,n,at\n{n},1.5,2024-01-01T00:00Z\n", sink=SqlWrite, key="id") for n in range(3)]
+    staged = [load.stage() for load in loads]
+    with ThreadPoolExecutor() as pool:
+        assert [each["error"] for each in pool.map(ByHand.publish, loads, staged)] == [None] * 3
+    assert (sql.tables(), len(sql.rows())) == (["t"], 3)
+
+
+@only_mariadb
 def test_password_stays_out_of_messages(sql):
     url = sql.url.replace("root@", "root:hunter2@")
     done = run_command(f"--input={write_file('t.csv', 'id')}", f"--output={url}", module="load")
@@ -267,6 +298,12 @@ def test_keys_that_flatten_alike_keep_their_columns(sql):
     for content in ('{"a": {"b": 1}, "a_b": 2}', '{"a": {"b": 3}}'):
         run_command(f"--input={write_file('t.jsonl', content)}", f"--output={sql.url}", module="load")
     assert sql.records() == [{"a_b": 2, "a_b_2": 1}, {"a_b": None, "a_b_2": 3}]
+
+
+def test_preview_creates_no_file():
+    write_file("t.csv", "id\n1\n")
+    done = run_command("--input=t.csv", "--output=sqlite:///t.db", "--preview", module="load")
+    assert ('"id" BIGINT' in done.output, Path("t.db").exists()) == (True, False)
 
 
 def test_unknown_type_is_named():

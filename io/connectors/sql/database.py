@@ -87,6 +87,14 @@ class Database:
             trouble = "stayed busy or out of reach" if is_transient(error) else "refused"
             raise LoadError(f"{self._address} {trouble}: {self.dialect.message(error)}") from None
 
+    def look(self, work: Callable[[sa.Connection], T]) -> T:
+        """For work that only reads. Connecting to an SQLite file that is not there yet would create it."""
+        path = self._address.url.database or ""
+        if self._address.is_sqlite and not os.path.exists(path) and os.access(os.path.dirname(path), os.W_OK):
+            with sa.create_engine("sqlite://", poolclass=sa.NullPool).connect() as empty:
+                return work(empty)
+        return self.run(work)
+
     def close(self) -> None:
         self._engine.dispose()
 

@@ -1,6 +1,5 @@
 """Reading back some rows of a table, for charts and announcements."""
 
-import os
 import secrets
 from collections.abc import Mapping, Sequence
 from datetime import datetime
@@ -25,11 +24,8 @@ class TableReader:
         self._table: sa.Table | None = None
 
     def exists(self) -> bool:
-        url = self._address.url
-        if self._address.is_sqlite and "uri" not in url.query and not os.path.exists(url.database or ""):
-            return False  # Connecting would create the file.
         if self._table is None:
-            self._table = self._database.run(lambda connection: reflect(connection, locate(connection, self._name)))
+            self._table = self._database.look(lambda connection: reflect(connection, locate(connection, self._name)))
         return self._table is not None
 
     def between(

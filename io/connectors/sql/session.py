@@ -52,7 +52,7 @@ class SqlSession:
         self._commit_sent = False
 
     def describe(self) -> Target:
-        return self._database.run(self._describe)
+        return self._database.look(self._describe)
 
     def history(self) -> History:
         def attempt(connection: sa.Connection) -> History:
@@ -60,7 +60,7 @@ class SqlSession:
                 return History(None, {})
             return History(self._record(connection), self._ledger.files(connection))
 
-        return self._database.run(attempt)
+        return self._database.look(attempt)
 
     def stage(self, piece: Piece, numbers: RowNumbers) -> Receipt:
         def attempt(connection: sa.Connection) -> Receipt:
@@ -98,14 +98,14 @@ class SqlSession:
             table = self._alterations.definition(columns.values(), key_columns(self._run.policy.key, columns))
             return str(sa.schema.CreateTable(table).compile(connection)).strip().expandtabs(4).replace(" \n", "\n")
 
-        return self._database.run(attempt)
+        return self._database.look(attempt)
 
     def close(self) -> None:
         self._database.close()
 
     @cached_property
     def _name(self) -> Name:
-        return self._database.run(lambda connection: locate(connection, self._table.name))
+        return self._database.look(lambda connection: locate(connection, self._table.name))
 
     @cached_property
     def _ledger(self) -> Ledger:
