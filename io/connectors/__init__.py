@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from connectors.sink import WriteResult as WriteResult
     from connectors.sql import SqlWrite as SqlWrite
     from connectors.summary import Summary as Summary
+    from connectors.vertica import VerticaCopyWrite as VerticaCopyWrite
 
 _MODULES = {
     "CsvRead": "csv",
@@ -21,6 +22,7 @@ _MODULES = {
     "PostgresWrite": "postgres",
     "SqlWrite": "sql",
     "Summary": "summary",
+    "VerticaCopyWrite": "vertica",
     "WriteResult": "sink",
 }
 # The spelling that Beam's own connectors use.

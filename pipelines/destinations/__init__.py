@@ -16,6 +16,7 @@ from transforms.names import fold
 # With no scheme it is libpq's connection string, or `local`.
 BY_SCHEME = {"": "postgres", "postgres": "postgres", "postgresql": "postgres"}
 BY_SCHEME |= dict.fromkeys(["sqlite", "mysql", "mariadb", "mssql", "oracle"], "sql")
+BY_SCHEME |= {"vertica": "vertica"}
 _TABLE_OPTIONS = (
     *("mode", "key", "commit", "load_id", "only_new_files", "new_columns", "missing_columns", "allow_empty"),
     *("types", "date_format", "timezone"),

@@ -51,7 +51,7 @@ class Conformer:
         return even_parts(batch, self._target, self.absence_matters)
 
     def conform(self, batch: pa.RecordBatch) -> tuple[Piece, list[Reject]]:
-        origin = origin_of(batch)
+        origin, rules = origin_of(batch), self._target.rules
         columns: dict[str, pa.Array] = {}
         spellings: dict[str, pa.Array] = {}
         faults: defaultdict[int, list[Fault]] = defaultdict(list)
@@ -63,12 +63,15 @@ class Conformer:
                 if series.marks is not None and self._fixed.get(key, EMPTY).name in ("json", "jsonb"):
                     values = as_json(series)
                     given[position] = replace(series, values=values)  # So that a reject's string stays one.
-                converted, reversible = self._convert(key, field, values)
+                field, prepared = rules.before_cast(field, values, self._fixed.get(key))
+                converted, reversible = self._convert(key, field, prepared.values)
+                converted = rules.after_cast(key, converted, self._types[key])
                 columns[key] = converted.values
                 if not reversible:
                     spellings[key] = values
-                for row, reason in converted.faults.items():
+                for row, reason in (converted.faults | prepared.faults).items():
                     faults[row].append(Fault(column=field.name, reason=reason))
+        self.notes |= rules.notes
         if origin is None or not origin.has_header:
             columns = self._with_columns_seen_before(columns, len(batch))
         shape = Shape(tuple((key, self._types[key]) for key in columns), self._target.columns is None)

@@ -46,6 +46,7 @@ def preview(load: Load, batches: Iterable[tuple[pa.RecordBatch, Sequence[Reject]
             for part in conformer.parts(batch):
                 piece, rejects = conformer.conform(part)
                 shapes[piece.shape], unfit = None, unfit + rejects
+                target.rules.previewed(piece)
             read, rejected = read + len(batch) + len(unreadable), rejected + len(unfit) + len(unreadable)
             first_rejects = earliest([*first_rejects, *unreadable, *unfit])
             if len(rows) < _ROWS:
