@@ -15,7 +15,8 @@ from support import collect, pipeline, saved_rejects, write
 from transforms import Rejects
 from transforms.rejects import REJECTS
 
-KINDS = ["postgresql", "vertica", "sqlite", pytest.param("mariadb", marks=pytest.mark.xdist_group("mariadb"))]
+WITH_PROXY = ["postgresql", "vertica"]
+KINDS = [*WITH_PROXY, "sqlite", pytest.param("mariadb", marks=pytest.mark.xdist_group("mariadb"))]
 
 
 class TableDatabase:
@@ -95,6 +96,8 @@ class Postgres(TableDatabase):
 class Sql(TableDatabase):
     def __init__(self, sql):
         self._url, self.run, self.query, self.tables = sql.url, sql.run, sql.rows, sql.tables
+        if sql.kind == "mysql":
+            self.run("ALTER DATABASE CHARACTER SET utf8mb4")
 
     def sink(self, table="t", **options):
         from connectors import SqlWrite

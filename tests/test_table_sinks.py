@@ -8,7 +8,7 @@ import pytest
 from connectors import retries
 from proxy import Proxy
 from support import TWICE, counts, numbered_csv, write
-from table_sinks import KINDS, table_database
+from table_sinks import KINDS, WITH_PROXY, table_database
 from transforms import LoadError
 from transforms.errors import OutcomeUnknownError
 
@@ -32,7 +32,7 @@ def exists(request, database):
 @pytest.fixture
 def served(database):
     if database.port is None:
-        pytest.skip("no proxy can stand in front of this database")
+        pytest.skip("the proxy reaches only a server on this machine")
     return database
 
 
@@ -203,6 +203,7 @@ def test_table_that_appears_meanwhile_never_bends_the_staged_values(database):
     assert database.rows() == []
 
 
+@pytest.mark.parametrize("database", WITH_PROXY, indirect=True)
 @pytest.mark.parametrize("deliver", [False, True], ids=["before", "after"])
 @pytest.mark.parametrize("moment", ["staging", "publishing"])
 def test_lost_connection_leaves_each_row_once(served, exists, moment, deliver):
@@ -213,6 +214,7 @@ def test_lost_connection_leaves_each_row_once(served, exists, moment, deliver):
     assert_each_row_once(served, 6)
 
 
+@pytest.mark.parametrize("database", WITH_PROXY, indirect=True)
 def test_unanswered_commit_is_not_called_a_failure(served, exists, monkeypatch):
     monkeypatch.setattr(retries, "PATIENCE_SECONDS", 0.1)
     proxy = Proxy(served.port, deliver=True, stay_down=True, **served.publishing if exists else served.creating)
