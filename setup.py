@@ -26,7 +26,7 @@ setup(
     python_requires=">=3.11",
     packages=find_packages(include=["pipelines*", "transforms*"]) + find_packages("io"),
     package_dir={"connectors": "io/connectors"},
-    package_data={"": ["py.typed"], "pipelines": ["example_orders.csv"]},
+    package_data={"": ["py.typed"], "pipelines": ["templates/*.yaml", "example_orders.csv"]},
     install_requires=(ROOT / "requirements.txt").read_text(encoding="utf-8").splitlines(),
     extras_require={
         **SYSTEMS,

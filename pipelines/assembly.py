@@ -26,10 +26,7 @@ def plan(options: Options, beam_flags: Sequence[str]) -> Job:
         prepare_example(options)
     inputs = options.input or []
     kind = choose_source(inputs, options.format)
-    at_hand = kind in FILE_FORMATS and not options.follow and runner.workers_share_process
-    input_files = files.match_files(inputs) if at_hand else []
-    if input_files and not any(file.size for file in input_files) and not options.allow_empty:
-        raise LoadError(f"{', '.join(inputs)} is empty" + (": there is not even a header." if kind == "csv" else "."))
+    input_files = files_at_hand(options, runner, kind)
     destination = import_module(f"pipelines.destinations.{choose_destination(options.output)}")
     output: Output = destination.destination(options, runner, rejects)
     source = import_module(f"pipelines.sources.{kind}").source(options, runner, output.sink)
@@ -38,3 +35,14 @@ def plan(options: Options, beam_flags: Sequence[str]) -> Job:
         files=input_files,
         closing_lines=output.closing_lines,
     )
+
+
+def files_at_hand(options: Options, runner: Runner, kind: str) -> list[files.InputFile]:
+    """The input's files, if they are all there now and the command sees what the workers see."""
+    if kind not in FILE_FORMATS or options.follow or not runner.workers_share_process:
+        return []
+    inputs = options.input or []
+    found = files.match_files(inputs)
+    if found and not any(file.size for file in found) and not options.allow_empty:
+        raise LoadError(f"{', '.join(inputs)} is empty" + (": there is not even a header." if kind == "csv" else "."))
+    return found
