@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from email.utils import mktime_tz, parsedate_tz
+from functools import lru_cache
 from io import BytesIO
 from typing import IO, Any, TypeVar
 
@@ -81,6 +82,7 @@ class Client:
     def __init__(self, endpoint: Endpoint, *, connections: int = 1) -> None:
         self._endpoint = endpoint
         self._session = _Session(endpoint)
+        self._prepare_once = lru_cache(16)(self._prepare)
         for scheme in ("http://", "https://"):
             self._session.mount(scheme, HTTPAdapter(pool_maxsize=connections))
 
@@ -90,15 +92,9 @@ class Client:
 
     def retried(self, action: Callable[[], T], *, patience: float | None = None) -> T:
         """Repeat after each `TransientError`, waiting at least as long as the server asks."""
-        policy = retries.retrying(lambda error: isinstance(error, TransientError))
         if patience is None:
             patience = retries.PATIENCE_SECONDS if self._endpoint.patience is None else self._endpoint.patience
-
-        def wait(state: Any) -> float:
-            return float(max(policy.wait(state), state.outcome.exception().retry_after))
-
-        stop = tenacity.stop_before_delay(patience) | tenacity.stop_when_event_set(monitor.stopped)
-        return policy.copy(wait=wait, stop=stop)(action)
+        return _retrying(patience)(action)
 
     def attempt(
         self,
@@ -118,17 +114,7 @@ class Client:
         endpoint = self._endpoint
         url = url if re.match(r"(?i)https?://", url) else endpoint.url + url
         try:
-            with self._session.request(
-                method,
-                url,
-                data=body,
-                headers=headers,
-                timeout=endpoint.timeout,
-                verify=endpoint.verify,
-                cert=endpoint.certificate,
-                allow_redirects=method == "GET",  # A redirected POST would lose its body, and still succeed.
-                stream=True,
-            ) as response:
+            with self._send(method, url, body, headers) as response:
                 content = _read(response, most_bytes, into if response.status_code < 300 else None)
                 reply = Reply(response.url, response.status_code, response.headers, content)
         except (OSError, ValueError) as error:
@@ -140,6 +126,23 @@ class Client:
 
     def close(self) -> None:
         self._session.close()
+
+    def _send(self, method: str, url: str, body: bytes | None, headers: Mapping[str, str] | None) -> requests.Response:
+        # Building a request costs more than sending it, and a sink's requests differ only in their bodies.
+        prepare = self._prepare if body is None else self._prepare_once
+        template, settings = prepare(method, url, tuple((headers or {}).items()))
+        request = template.copy()
+        request.prepare_body(body, None)
+        # A redirected POST would lose its body, and still succeed.
+        return self._session.send(request, timeout=self._endpoint.timeout, allow_redirects=method == "GET", **settings)
+
+    def _prepare(
+        self, method: str, url: str, headers: tuple[tuple[str, str], ...]
+    ) -> tuple[requests.PreparedRequest, Any]:
+        """Also the proxies and certificates, which the environment has a say in."""
+        session, endpoint = self._session, self._endpoint
+        request = session.prepare_request(requests.Request(method, url, dict(headers)))
+        return request, session.merge_environment_settings(url, {}, True, endpoint.verify, endpoint.certificate)
 
 
 class _Session(requests.Session):
@@ -161,6 +164,18 @@ class _Session(requests.Session):
 
     def rebuild_auth(self, prepared_request: requests.PreparedRequest, response: requests.Response) -> None:
         self._authorize(prepared_request)
+
+
+@lru_cache
+def _retrying(patience: float) -> tenacity.Retrying:
+    """Threads may share it, since it keeps each call's state apart."""
+    policy = retries.retrying(lambda error: isinstance(error, TransientError))
+
+    def wait(state: Any) -> float:
+        return float(max(policy.wait(state), state.outcome.exception().retry_after))
+
+    stop = tenacity.stop_before_delay(patience) | tenacity.stop_when_event_set(monitor.stopped)
+    return policy.copy(wait=wait, stop=stop)
 
 
 def _read(response: requests.Response, most_bytes: int, into: IO[bytes] | None) -> bytes:

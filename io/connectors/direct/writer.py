@@ -53,7 +53,7 @@ class Write(beam.DoFn):
             self._timer_error: Exception | None = None
             self._dispatcher.start()
 
-    def process(self, element: Any) -> Sequence[Any] | None:
+    def process(self, element: Any) -> Sequence[Any]:
         with self._lock:
             if self._timer_error:
                 raise self._timer_error
@@ -64,7 +64,7 @@ class Write(beam.DoFn):
                 self._timer = threading.Timer(self._load.flush_interval, self._flush_on_time)
                 self._timer.daemon = True
                 self._timer.start()
-            return None
+            return ()
 
     def finish_bundle(self) -> Iterator[Any]:
         with self._lock:
