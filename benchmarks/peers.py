@@ -3,10 +3,14 @@
 import os
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import Any
 
+import msgspec
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
+import pyarrow.json
 
 _TYPES = {
     "quantity": pa.int32(),
@@ -23,14 +27,27 @@ def _batches(path: str) -> pa.RecordBatchReader:
     )
 
 
-def load_with_dlt(path: str, url: str) -> None:
-    """Arrow batches in, and the CSV loader out."""
+def _logs(path: str) -> Iterator[list[Any]]:
+    """In lists, which dlt takes much faster than one by one."""
+    with open(path, "rb") as file:
+        while lines := file.readlines(4 << 20):
+            yield [msgspec.json.decode(line)["logs"]["log"] for line in lines]
+
+
+def _flat_logs(path: str) -> pa.Table:
+    """Fractions become doubles, and one irregular record fails it all."""
+    table = pa.Table.from_struct_array(pc.struct_field(pyarrow.json.read_json(path)["logs"], "log"))
+    return table.flatten().flatten()
+
+
+def load_with_dlt(data: Iterable[Any], url: str) -> None:
+    """By its CSV loader."""
     os.environ["RUNTIME__DLTHUB_TELEMETRY"] = "false"
     os.environ["DATA_WRITER__DISABLE_COMPRESSION"] = "true"  # Its gzip would take most of the time.
     import dlt
 
-    def orders() -> Iterator[pa.RecordBatch]:
-        yield from _batches(path)
+    def orders() -> Iterator[Any]:
+        yield from data
 
     with tempfile.TemporaryDirectory() as folder:
         destination = dlt.destinations.postgres(url.replace("@", ":unused@"))  # It insists on a password.
@@ -38,13 +55,15 @@ def load_with_dlt(path: str, url: str) -> None:
         pipeline.run(orders(), table_name="orders", loader_file_format="csv")
 
 
-def load_with_adbc(path: str, url: str) -> None:
+def load_with_adbc(data: Any, url: str) -> None:
     import adbc_driver_postgresql.dbapi
 
     with adbc_driver_postgresql.dbapi.connect(url) as connection, connection.cursor() as cursor:
-        cursor.adbc_ingest("orders", _batches(path), mode="append")
+        cursor.adbc_ingest("orders", data, mode="create_append")
         connection.commit()
 
 
 if __name__ == "__main__":
-    {"dlt": load_with_dlt, "adbc": load_with_adbc}[sys.argv[1]](*sys.argv[2:])
+    name, file, output = sys.argv[1:]
+    read = {"dlt-json": _logs, "adbc-json": _flat_logs}.get(name, _batches)
+    (load_with_dlt if name.startswith("dlt") else load_with_adbc)(read(file), output)
