@@ -99,6 +99,8 @@ class _Run:
         if unpicked := options.unpicked():
             raise UsageError(f"--{unpicked[0]} has no effect on this kind of input or output. Leave it out.")
         self._claim_report(job.files)
+        if options.follow:
+            self._refuse_to_write_among_inputs()
         if options.preview:
             if job.preview is None or options.follow:
                 raise UsageError("--preview shows how files would load into one table, without --follow.")
@@ -123,6 +125,8 @@ class _Run:
         for path in filter(None, [options.rejects, self.report]):
             files.create(path).close()
         self._results = results
+        if runner.is_local and not any(result.summary.is_bounded for result in results):
+            _on_interrupt(_end_after_this_poll)
         with show_progress(sum(file.size for file in job.files)) if runner.is_local else nullcontext():
             runner.run(pipeline, verbose=options.verbose)
         summaries = self._handover.summaries()
@@ -189,5 +193,15 @@ def _found(pattern: str) -> list[files.InputFile]:
 
 
 def _ignore_interrupts() -> None:
+    _on_interrupt(signal.SIG_IGN)
+
+
+def _end_after_this_poll(*_: object) -> None:
+    """So that the counts are whole. A second interrupt does not wait."""
+    monitor.ending = True
+    _on_interrupt(signal.default_int_handler)
+
+
+def _on_interrupt(handler: Callable[..., object] | signal.Handlers) -> None:
     for interrupt in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(interrupt, signal.SIG_IGN)
+        signal.signal(interrupt, handler)

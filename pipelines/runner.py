@@ -80,6 +80,8 @@ class Runner:
                 if not self.instead_of_waiting or (self.saved_as and not self._on_dataflow):  # A job writes the jar.
                     result.wait_until_finish()
         except Exception as error:
+            if str(error).startswith("KeyboardInterrupt"):  # A lone worker runs in this thread, and Beam wraps it.
+                raise KeyboardInterrupt from None
             if self.is_local:
                 raise failures.first or failure_of(error, otherwise=error) from None
             raise failure_of(error) from error

@@ -235,7 +235,7 @@ def test_paths():
 
 
 def test_file_that_changes_while_it_is_read_is_refused():
-    batches = CsvRead(write("in.csv", "a\n1\n2\n")).batches()
+    batches = CsvRead(write("in.csv", "a\n1\n2\n"), chunk_bytes=2).batches()
     next(batches)
     write("in.csv", "a\n1\n2\n3\n")
     with pytest.raises(LoadError, match="changed while"):

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from connectors import CsvRead
-from connectors.csv import input as csv_input
+from connectors.csv.format import CsvFormat
 from support import TWICE, collect, load_csv, pipeline, saved_rejects, write
 from transforms import LoadError, survey
 from transforms.cast import Spelling
@@ -143,7 +143,7 @@ def test_result_does_not_depend_on_where_the_file_is_cut(values, delimiter):
 
 
 def test_plain_input_is_read_once(db, monkeypatch):
-    monkeypatch.setattr(csv_input.CsvInput, "read_all", None)
+    monkeypatch.setattr(CsvFormat, "blocks", None)
     load_csv(db, "a,b,c,d\n1.234,2024-01-02,x,1\n2,,y,n/a\n")
     assert list(db.types().values()) == ["numeric", "date", "text", "text"]
 

@@ -72,6 +72,11 @@ class Flattening:
         moved = (tuple(outer + path for path in paths) for paths in (self.fields, self.explode, self.closed))
         return type(self)(self.separator, self.max_depth, outer + self.root, *moved)
 
+    def inside(self) -> Self:
+        """The same choices, for the value at the root's first key."""
+        moved = (tuple(path[1:] for path in paths) for paths in (self.fields, self.explode, self.closed))
+        return type(self)(self.separator, self.max_depth, self.root[1:], *moved)
+
     def opens(self, path: Path) -> bool:
         """Whether an object here gives way to its members."""
         if is_within(self.root, path):

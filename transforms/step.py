@@ -36,8 +36,6 @@ class Applied:
         tally.made += self.made
         tally.found |= self.found
         tally.notes |= self.notes
-        if self.skipped:
-            tally.notes.add("Records that held nothing to load were skipped.")
 
 
 @dataclass(frozen=True)

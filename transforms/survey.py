@@ -5,7 +5,6 @@ spelling reads the whole input for witnesses, and the others in its process wait
 """
 
 import json
-import secrets
 import threading
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, field
@@ -117,11 +116,6 @@ class Survey:
 def with_sources(batch: pa.RecordBatch, source_of: Callable[[str], SourceColumn]) -> pa.RecordBatch:
     fields = [source_of(each.name).mark(each) if is_undecided(each) else each for each in batch.schema]
     return pa.RecordBatch.from_arrays(batch.columns, schema=pa.schema(fields, batch.schema.metadata))
-
-
-def new_survey_name() -> str:
-    """For one reading of a source's input."""
-    return secrets.token_hex(8)
 
 
 def offer_survey(name: str, batches: Callable[[], Iterable[pa.RecordBatch]]) -> None:

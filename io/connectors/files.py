@@ -3,6 +3,7 @@
 import glob
 import hashlib
 import os
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -17,6 +18,7 @@ from transforms.batch import FileVersion
 from transforms.errors import LoadError
 
 _CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".zstd": "zstd"}
+GROWING = "crc32 so far: "  # Starts the digest of a file that is followed, whose size is how far it was read.
 
 
 @dataclass(frozen=True, order=True)
@@ -46,6 +48,19 @@ class InputFile:
     def check_unchanged(self) -> None:
         if find(glob.escape(self.path)) != [self]:
             raise LoadError(f"{self.path} changed while it was being read. Load it when it is complete.")
+
+
+def is_growing(version: FileVersion) -> bool:
+    return (version.digest or "").startswith(GROWING)
+
+
+def has_only_grown(version: FileVersion) -> bool:
+    """Whether a followed file still starts with what was read of it."""
+    path, checksum, left = version.path.rpartition("#")[0], 0, version.size
+    with explained(f"Cannot read {path}"), open_stored(path) as stored:
+        while left and (data := stored.read(min(left, 1 << 20))):
+            checksum, left = zlib.crc32(data, checksum), left - len(data)
+    return version.digest == f"{GROWING}{checksum}"
 
 
 def match_files(patterns: Sequence[str]) -> list[InputFile]:

@@ -21,6 +21,8 @@ from connectors.monitor import monitor
 from connectors.placement import is_local
 from transforms.errors import UsageError
 
+_GLANCE_SECONDS = 0.1
+
 
 @dataclass(frozen=True)
 class Polled:
@@ -122,8 +124,11 @@ class _Poll(beam.DoFn):
         if (upcoming := tracker.current_restriction()) is None:
             return
         if self._local:  # It ignores the delay that it is asked for.
-            monitor.stopped.wait(upcoming.due - time.time())
-            monitor.check()
+            while not monitor.ending and (left := upcoming.due - time.time()) > 0:
+                monitor.stopped.wait(min(left, _GLANCE_SECONDS))
+                monitor.check()
+            if monitor.ending:
+                return
         polled = self._poll(upcoming.position)
         wait = 0 if polled.has_more else self._seconds
         if tracker.try_claim(_Next(polled.position, time.time() + wait)):

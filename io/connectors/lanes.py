@@ -33,9 +33,9 @@ class SinkOptions(PipelineOptions):
         )
 
 
-def lanes_for(pipeline: beam.Pipeline, connections_each: int) -> int | None:
+def lanes_for(pipeline: beam.Pipeline, connections_each: int, most: int | None = None) -> int | None:
     """How many workers may write at once. None if the runner has no more than that anyway."""
-    most = pipeline.options.view_as(SinkOptions).max_connections
+    most = most or pipeline.options.view_as(SinkOptions).max_connections
     if most < 1:
         raise UsageError("--max_connections must be at least 1.")
     lanes, workers = max(1, most // connections_each), _workers(pipeline)
@@ -63,12 +63,13 @@ def is_capped(elements: Any) -> bool:
 class Spread(beam.PTransform[PCollection[Any], PCollection[Any]]):
     """Deals out a source's descriptions of work, so that the sink need not shuffle the rows themselves."""
 
-    def __init__(self, connections_each: int) -> None:
+    def __init__(self, connections_each: int, most: int | None) -> None:
         super().__init__()
+        self._most = most
         self._connections_each = connections_each
 
     def expand(self, parts: PCollection[Any]) -> PCollection[Any]:
-        lanes = lanes_for(parts.pipeline, self._connections_each)
+        lanes = lanes_for(parts.pipeline, self._connections_each, self._most)
         return parts | (beam.Reshuffle() if lanes is None else IntoLanes(lanes))  # type: ignore[no-any-return]
 
 

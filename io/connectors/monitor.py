@@ -17,6 +17,7 @@ class Monitor:
         self.rows_written = 0  # By sinks without staging.
         self.publishing = False
         self.chunks_committed = False
+        self.ending = False  # An input that is followed ends after the poll in hand.
         self.stopped = threading.Event()
         self.clean_ups: dict[str, Callable[[], object]] = {}  # By load, for those that have not reached their end.
         self._lock = threading.Lock()

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from connectors.file_read import Block, Chunk, FileFormat, FileRead, Path
+from connectors.file_read import POLL_SECONDS, Block, Chunk, Company, FileFormat, FileRead, Path
 from connectors.files import InputFile, open_input
 from connectors.sink import Sink
 from transforms.batch import LINE, Origin, with_origin, without_lines
@@ -24,11 +24,28 @@ class ParquetRead(FileRead):
     Args:
         patterns: Paths or globs.
         batched: Yield `pyarrow.RecordBatch`es, which is the fast way. Otherwise yield dicts.
+        follow: Never end, and read each new file once it has stayed the same between two polls.
+        poll_seconds: The time between those polls.
         sink: The one sink that these files feed, if it has `only_new_files` or a `load_id`.
     """
 
-    def __init__(self, patterns: Path | Sequence[Path], *, batched: bool = False, sink: Sink | None = None) -> None:
-        super().__init__(patterns, _ParquetFormat(), None if batched else _as_rows, None, sink)
+    def __init__(
+        self,
+        patterns: Path | Sequence[Path],
+        *,
+        batched: bool = False,
+        follow: bool = False,
+        poll_seconds: float = POLL_SECONDS,
+        sink: Sink | None = None,
+    ) -> None:
+        super().__init__(
+            patterns,
+            _ParquetFormat(),
+            None if batched else _as_rows,
+            follow=follow,
+            poll_seconds=poll_seconds,
+            sink=sink,
+        )
 
 
 @dataclass(frozen=True)
@@ -46,7 +63,7 @@ class _ParquetFormat(FileFormat):
             _RowGroup(file, None, 1)
         ]
 
-    def read(self, chunk: Chunk) -> Iterator[Block]:
+    def read(self, chunk: Chunk, company: Company) -> Iterator[Block]:
         assert isinstance(chunk, _RowGroup)
         row, file = chunk.first_row, chunk.file
         with _opened(file) as parquet:

@@ -13,7 +13,7 @@ from connectors.csv.header import Header
 from connectors.csv.options import CsvOptions
 from connectors.csv.parse import BlockParser
 from connectors.csv.records import Separator
-from connectors.file_read import Block, Chunk, FileFormat, FileRead, Path
+from connectors.file_read import Block, Chunk, Company, FileFormat, FileRead, Path
 from connectors.files import InputFile, explained, open_stored
 from connectors.json.reading import Reading
 from connectors.sink import Sink
@@ -61,7 +61,9 @@ class RejectsRead(FileRead):
         sink: Sink | None = None,
     ) -> None:
         options = CsvOptions(null=(null,) if isinstance(null, str) else tuple(null), decimal_mark=decimal_mark)
-        super().__init__(patterns, _Format(options.checked(), Reading.of(records, flatten)), None, rejects, sink)
+        super().__init__(
+            patterns, _Format(options.checked(), Reading.of(records, flatten)), None, rejects=rejects, sink=sink
+        )
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,7 @@ class _Format(FileFormat):
     def plan(self, file: InputFile) -> Iterator[Chunk]:
         yield Chunk(file)
 
-    def read(self, chunk: Chunk) -> Iterator[Block]:
+    def read(self, chunk: Chunk, company: Company) -> Iterator[Block]:
         file = chunk.file
         with explained(f"Cannot read {file.path}"), open_stored(file.path) as stored:
             lines = enumerate(stored, 1)

@@ -72,6 +72,7 @@ class WriteResult:
 class Sink(beam.PTransform[PCollection[Any], Any]):
     own_steps: Sequence[Step] = ()  # What its options do to the rows before they are written.
     _connections_each = 1  # How many one worker opens.
+    _most_connections: int | None = None  # By default --max_connections.
     _saved = False  # Whether the graph goes into a job that is run many times.
     _delivery: Delivery | None = None
 
@@ -96,7 +97,7 @@ class Sink(beam.PTransform[PCollection[Any], Any]):
 
     def spread(self) -> Spread:
         """For a source that feeds this sink alone: its `Reshuffle`, which keeps within `--max_connections`."""
-        return Spread(self._connections_each)
+        return Spread(self._connections_each, self._most_connections)
 
     def display_data(self) -> dict[str, Any]:
         """A sink adds its address, and never a secret or the reference to one."""
@@ -120,7 +121,7 @@ class Sink(beam.PTransform[PCollection[Any], Any]):
     def _write(self, rows: PCollection[Any], load: SinkLoad, writer: beam.DoFn, last_step: Any) -> WriteResult:
         """`last_step` makes the summary from one list: the writer's main output, and all tallies and reject shards."""
         rows = _unwindowed(rows, "Rows")
-        if lanes := lanes_for(rows.pipeline, self._connections_each):
+        if lanes := lanes_for(rows.pipeline, self._connections_each, self._most_connections):
             rows, writer = rows if is_capped(rows) else rows | "Cap connections" >> IntoLanes(lanes), LettingGo(writer)
         if self._delivery:
             self._delivery.check_path(rows)

@@ -91,7 +91,7 @@ class Input:
             allow_optional_columns=parser.flag("allow_optional_columns"),
             allow_extra_columns=parser.flag("allow_extra_columns"),
         )
-        return FileRead(paths, file_format, None, None, sink)
+        return FileRead(paths, file_format, None, sink=sink)
 
     def _check_decoders(self, paths: list[str]) -> None:
         for decoder in self.section.sections("decoders"):

@@ -10,4 +10,4 @@ def source(options: Options, runner: Runner, sink: Sink) -> CsvRead:
     reading = options.pick(
         "delimiter", "encoding", "skip_rows", "header", "columns", "pad_short_rows", "decimal_mark", "null"
     )
-    return CsvRead(options.input or [], batched=True, sink=sink, **reading)
+    return CsvRead(options.input or [], batched=True, sink=sink, **reading, **options.pick("follow", "poll_seconds"))

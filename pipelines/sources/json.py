@@ -8,5 +8,5 @@ from pipelines.steps import flattening
 
 
 def source(options: Options, runner: Runner, sink: Sink) -> JsonRead:
-    reading = options.pick("records", "encoding")
+    reading = options.pick("records", "encoding", "follow", "poll_seconds")
     return JsonRead(options.input or [], batched=True, flatten=flattening(options), sink=sink, **reading)

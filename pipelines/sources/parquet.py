@@ -7,4 +7,4 @@ from pipelines.runner import Runner
 
 
 def source(options: Options, runner: Runner, sink: Sink) -> ParquetRead:
-    return ParquetRead(options.input or [], batched=True, sink=sink)
+    return ParquetRead(options.input or [], batched=True, sink=sink, **options.pick("follow", "poll_seconds"))

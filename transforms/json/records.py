@@ -13,7 +13,7 @@ from transforms.json.split import split_arrays, split_objects
 from transforms.json.syntax import OPEN_ARRAY, OPEN_OBJECT, Rows, first_bytes
 from transforms.json.values import typed
 from transforms.paths import Flattening, Path, dotted, is_within
-from transforms.rejects import Reject
+from transforms.rejects import Fault, Reject, reject_of
 from transforms.step import Applied
 
 TOP_LEVEL = Flattening(max_depth=0)
@@ -101,7 +101,8 @@ class Leaves:
             origin = replace(origin, distinct_lines=False)
         rows = with_origin(pa.record_batch({LINE: lines_of(batch).take(self.records)}), origin)
         found = {dotted(path[len(self._flattening.root) :]) for path in self.paths}
-        return Applied(len(batch), with_series(rows, series), rejects, self._empty_records, made, found)
+        notes = {"Records whose array was empty were skipped."} if self._empty_records else set()
+        return Applied(len(batch), with_series(rows, series), rejects, self._empty_records, made, found, notes)
 
 
 def named(series: Mapping[Path, Series], flattening: Flattening) -> list[Series]:
@@ -122,25 +123,38 @@ def parse_records(
 ) -> Applied:
     """One row for each text, or for each object of an array at the root. Rejects are not yet counted in the origin."""
     text, faults = _as_text(texts)
+    if (first_bytes(text) != OPEN_OBJECT).any():
+        text = pc.ascii_ltrim(text, " \t\r\n")
     leaves = Leaves({(): text}, len(text), flattening)
     leaves.faults |= faults
     leaves.settle()
     series = leaves.series()
-    bad = pa.array(sorted(leaves.faults), pa.int64())
-    rejects = [
-        Reject(
-            source=origin.source if origin else None,
-            line=line,
-            column=None,
-            reason=leaves.faults[row],
-            record=(record or b"").decode(errors="backslashreplace").rstrip(),
-        )
-        for row, line, record in zip(
-            *(each.to_pylist() for each in (bad, lines.take(bad), texts.view(pa.binary()).take(bad))), strict=True
-        )
-    ]
     batch = with_origin(pa.record_batch({LINE: lines}), origin and replace(origin, has_header=False))
+    rejects = _rejects(texts, batch, leaves.faults)
     return leaves.applied(batch, named(reshape(series) if reshape else series, flattening), rejects)
+
+
+def as_text(texts: pa.Array, lines: pa.Array, origin: Origin, name: str) -> Applied:
+    """Lines that need not be JSON, as one column."""
+    text, faults = _as_text(texts)
+    batch = with_origin(pa.record_batch({name: pc.ascii_rtrim(text, "\r\n"), LINE: lines}), origin)
+    return Applied(
+        len(batch), batch.filter(~np.isin(np.arange(len(batch)), list(faults))), _rejects(texts, batch, faults)
+    )
+
+
+def _rejects(texts: pa.Array, batch: pa.RecordBatch, faults: Mapping[int, str]) -> list[Reject]:
+    origin, rows = origin_of(batch), pa.array(sorted(faults), pa.int64())
+    found = (each.to_pylist() for each in (rows, lines_of(batch).take(rows), texts.view(pa.binary()).take(rows)))
+    return [
+        reject_of(
+            (record or b"").decode(errors="backslashreplace").strip(),
+            [Fault(column=None, reason=faults[row])],
+            origin.source if origin else None,
+            line,
+        )
+        for row, line, record in zip(*found, strict=True)
+    ]
 
 
 def _as_text(texts: pa.Array) -> tuple[pa.Array, dict[int, str]]:
@@ -153,6 +167,4 @@ def _as_text(texts: pa.Array) -> tuple[pa.Array, dict[int, str]]:
         reason = "The record is not UTF-8 text. Name the encoding with --encoding."
         faults = {row: reason for row, piece in enumerate(pieces) if piece != decoded[row]}
         text = pa.array(decoded, pa.binary()).cast(pa.string())
-    if (first_bytes(text) != OPEN_OBJECT).any():
-        text = pc.ascii_ltrim(text, " \t\r\n")
     return text, faults

@@ -11,6 +11,7 @@ from connectors.csv.header import Header, read_header
 from connectors.csv.options import CsvOptions
 from connectors.csv.parse import BlockParser, Parsed, is_blank
 from connectors.csv.records import MOST_RECORD_BYTES, RecordTooLongError, blocks, count_lines, last_record_end
+from connectors.file_read import Chunk
 from connectors.files import InputFile, OpenFile, open_input
 from connectors.monitor import monitor
 from transforms.batch import LINE, FileVersion
@@ -21,10 +22,9 @@ _one_search = threading.Lock()
 
 
 @dataclass(frozen=True)
-class Chunk:
+class Records(Chunk):
     """A run of whole records."""
 
-    file: InputFile
     header: Header
     start: int
     size: int | None  # None reaches to the end of a file that can only be read from its start.
@@ -35,14 +35,14 @@ class Chunk:
         return self.size is None or self.start + self.size == self.file.size
 
 
-def plan_chunks(file: InputFile, options: CsvOptions) -> Iterator[Chunk]:
+def plan_chunks(file: InputFile, options: CsvOptions) -> Iterator[Records]:
     """A file with a header has at least one chunk. A large one is skimmed once, so that chunks know their lines."""
     header = read_header(file, options)
     if header is None:
         return
     start, first_line = header.size, header.lines + 1
     if file.codec or options.encoding != "utf-8":
-        yield Chunk(file, header, start, None, first_line)
+        yield Records(file, header, start, None, first_line)
         return
     with open_input(file) as opened:
         window = options.chunk_bytes
@@ -51,16 +51,16 @@ def plan_chunks(file: InputFile, options: CsvOptions) -> Iterator[Chunk]:
             opened.content.seek(start)
             block = opened.content.read(window)
             if size := last_record_end(block, header.separator):
-                yield Chunk(file, header, start, size, first_line)
+                yield Records(file, header, start, size, first_line)
                 start, first_line, window = start + size, first_line + count_lines(block, size), options.chunk_bytes
             elif window > MOST_RECORD_BYTES:
                 raise _too_long(file, first_line)
             else:
                 window = min(2 * window, MOST_RECORD_BYTES + 1)
-    yield Chunk(file, header, start, file.size - start, first_line)
+    yield Records(file, header, start, file.size - start, first_line)
 
 
-def read_chunk(chunk: Chunk, options: CsvOptions) -> Iterator[tuple[Parsed, int]]:
+def read_chunk(chunk: Records, options: CsvOptions) -> Iterator[tuple[Parsed, int]]:
     """Each parsed block, with the stored bytes read for it. No rows give one empty batch, which has the columns."""
     line, position, any_read = chunk.first_line, 0 if chunk.size is None else chunk.start, False
     least_fields = partial(_least_fields, chunk.file, chunk.header, options)
@@ -91,7 +91,7 @@ def _least_fields(file: InputFile, header: Header, options: CsvOptions) -> int:
 def _last_filled(file: InputFile, _: FileVersion, header: Header, options: CsvOptions) -> int:
     """The number of the last column that has a value anywhere in the file. Its first block usually tells."""
     last = 1
-    whole = Chunk(file, header, header.size, None, header.lines + 1)
+    whole = Records(file, header, header.size, None, header.lines + 1)
     for parsed, _size in read_chunk(whole, replace(options, pad_short_rows=True)):
         monitor.check()
         filled = {name for name in parsed.batch.schema.names if name != LINE and not is_blank(parsed.batch[name])}

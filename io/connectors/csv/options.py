@@ -1,9 +1,9 @@
 """What the user has said about the files."""
 
-import codecs
 from dataclasses import dataclass, replace
 from typing import Self
 
+from connectors.file_read import checked_encoding
 from transforms.errors import UsageError
 
 
@@ -23,10 +23,6 @@ class CsvOptions:
         delimiter = "\t" if self.delimiter in ("tab", "\\t") else self.delimiter
         if delimiter is not None and not is_delimiter(delimiter):
             raise UsageError(f"The delimiter is one ASCII character or the word tab, not {delimiter!r}.")
-        try:
-            "".encode(self.encoding)
-        except LookupError:
-            raise UsageError(f"Unknown encoding {self.encoding!r}. Common ones are utf-8, cp1252 and utf-16.") from None
         if (self.skip_rows or 0) < 0 or self.chunk_bytes < 1:
             raise UsageError("skip_rows cannot be negative, and chunk_bytes must be at least 1.")
         if self.header not in (None, *range(10)):
@@ -35,8 +31,7 @@ class CsvOptions:
             raise UsageError("With --columns, say whether the files have a header: --header=true or --header=false.")
         if self.decimal_mark not in (None, ".", ","):
             raise UsageError(f"--decimal_mark is a point or a comma, not {self.decimal_mark!r}.")
-        # A byte order mark is always skipped, so naming it need not cost the splitting of files.
-        return replace(self, delimiter=delimiter, encoding=codecs.lookup(self.encoding).name.removesuffix("-sig"))
+        return replace(self, delimiter=delimiter, encoding=checked_encoding(self.encoding))
 
 
 def is_delimiter(text: str) -> bool:

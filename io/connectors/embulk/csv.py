@@ -13,7 +13,7 @@ from connectors.csv.header import Header
 from connectors.csv.parse import BlockParser
 from connectors.csv.records import MOST_RECORD_BYTES, Separator, count_lines, last_record_end
 from connectors.embulk.dialect import LINE_END, Dialect
-from connectors.file_read import Block, Chunk, FileFormat
+from connectors.file_read import Block, Chunk, Company, FileFormat
 from connectors.files import InputFile, open_input
 from transforms.batch import Origin, file_batch, lines_of, origin_of
 from transforms.cast.parser import keep
@@ -41,7 +41,7 @@ class EmbulkCsv(FileFormat):
     def plan(self, file: InputFile) -> Iterator[Chunk]:
         yield Chunk(file)
 
-    def read(self, chunk: Chunk) -> Iterator[Block]:
+    def read(self, chunk: Chunk, company: Company) -> Iterator[Block]:
         file, position = chunk.file, 0
         with open_input(file, self.encoding) as opened:
             for parsed in self._blocks(file, opened.content):

@@ -1,15 +1,17 @@
 """Cutting JSON files into chunks that workers read on their own, and reading one."""
 
+import codecs
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import BinaryIO
+from typing import Any
 
-from connectors.file_read import Block, Chunk, FileFormat
+from connectors.file_read import Block, Chunk, Company, FileFormat, News
 from connectors.files import InputFile, open_input
-from connectors.json.cursor import MOST_RECORD_BYTES, too_long
+from connectors.json.cursor import BLOCK_BYTES
 from connectors.json.geojson import WGS_84
-from connectors.json.lines import count_lines, split_lines
+from connectors.json.lines import count_lines, is_object, split_lines, whole_lines
 from connectors.json.reading import HEAD_BYTES, Form, Parser, Reading, read_stream
+from connectors.json.tail import Tail, read_on
 from connectors.monitor import monitor
 from transforms.batch import FileVersion
 from transforms.step import Applied
@@ -26,10 +28,20 @@ class Lines(Chunk):
 
 
 @dataclass(frozen=True)
+class NewLines(Chunk):
+    """What was appended to a followed file. They are read at once, since the file may be rotated."""
+
+    data: bytes
+    first_line: int
+    form: Form
+    version: FileVersion
+
+
+@dataclass(frozen=True)
 class JsonFormat(FileFormat):
     reading: Reading
-    encoding: str
-    chunk_bytes: int
+    encoding: str = "utf-8"
+    chunk_bytes: int = BLOCK_BYTES
 
     def plan(self, file: InputFile) -> Iterator[Chunk]:
         """A large file of lines is skimmed once, so that chunks know their line numbers."""
@@ -51,12 +63,16 @@ class JsonFormat(FileFormat):
                 start, line = start + size, line + count_lines(block, size)
         yield Lines(file, start, file.size - start, line, form)
 
-    def read(self, chunk: Chunk) -> Iterator[Block]:
+    def read(self, chunk: Chunk, company: Company) -> Iterator[Block]:
+        if isinstance(chunk, NewLines):
+            parsed = self._parse_lines(chunk.data, chunk.first_line, chunk.form, chunk.file.path, chunk.version)
+            yield from (Block(each, 0) for each in parsed)
+            return
         file, position = chunk.file, chunk.start if isinstance(chunk, Lines) else 0
         with open_input(file, self.encoding) as opened:
             if isinstance(chunk, Lines):
                 opened.content.seek(chunk.start)
-                parsed = self.parse_lines(
+                parsed = self._parse_lines(
                     opened.content.read(chunk.size), chunk.first_line, chunk.form, file.path, file.version
                 )
             else:
@@ -67,20 +83,29 @@ class JsonFormat(FileFormat):
                 position = opened.stored.tell()
         file.check_unchanged()
 
-    def parse_lines(
+    def news(self, file: InputFile, position: Any, *, skip: bool) -> News:
+        tail, form = position if isinstance(position, tuple) else (Tail(), None)
+        if form is None and not (file.codec or self.encoding != "utf-8" or getattr(position, "is_read", False)):
+            with open_input(file) as opened:
+                head = opened.content.read(HEAD_BYTES)
+            form = Form.of(head, file.path, self.reading)
+            one_line = (
+                form.geojson != "FeatureCollection"
+                and is_object(head[form.skipped :].strip())
+                and b"\n" not in head.strip()
+            )
+            form = form if head.strip() and (form.are_lines or one_line) else None
+        if form is None:
+            return super().news(file, position, skip=skip)
+        appended = read_on(file, tail)
+        while skip and appended.data:
+            appended = read_on(file, appended.after)
+        data, tail = appended.data.removeprefix(codecs.BOM_UTF8), appended.after
+        chunks = [NewLines(file, data, appended.first_line, form, tail.version(file))] if data else []
+        return News(chunks, (tail, form), has_more=bool(data) and tail.offset < file.size)
+
+    def _parse_lines(
         self, block: bytes, line: int, form: Form, path: str, version: FileVersion | None
     ) -> Iterator[Applied]:
         parser = Parser(self.reading, path, version, True, WGS_84 if form.geojson else None)
         return parser.parse(split_lines(block, len(block), line), self.reading.records)
-
-
-def whole_lines(content: BinaryIO, start: int, window: int, path: str, line: int) -> tuple[bytes, int]:
-    """About `window` bytes, and how many of them are whole lines. None are if the file ends first."""
-    while True:
-        content.seek(start)
-        block = content.read(window)
-        if (size := block.rfind(b"\n") + 1) or len(block) < window:
-            return block, size
-        if window > MOST_RECORD_BYTES:
-            raise too_long(path, line)
-        window = min(2 * window, MOST_RECORD_BYTES + 1)

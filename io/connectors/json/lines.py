@@ -25,10 +25,10 @@ def are_lines(head: bytes, name: str) -> bool:
     if _NAMED_AS_LINES.search(name) and lines[:1] != [b"{"]:
         return True
     followed = pairwise([*lines, b"{"] if 1 < len(lines) < _LINES_LOOKED_AT else lines)
-    return any(after[:1] not in b",]}" and _is_object(line) for line, after in followed)
+    return any(after[:1] not in b",]}" and is_object(line) for line, after in followed)
 
 
-def _is_object(line: bytes) -> bool:
+def is_object(line: bytes) -> bool:
     try:
         return line.startswith(b"{") and bool(msgspec.json.decode(line, type=msgspec.Raw))
     except (msgspec.DecodeError, RecursionError):
@@ -37,6 +37,18 @@ def _is_object(line: bytes) -> bool:
 
 def count_lines(block: bytes, size: int) -> int:
     return int(np.count_nonzero(np.frombuffer(block, np.uint8, size) == _LF))
+
+
+def whole_lines(content: BinaryIO, start: int, window: int, path: str, line: int) -> tuple[bytes, int]:
+    """About `window` bytes, and how many of them are whole lines. None are if the file ends first."""
+    while True:
+        content.seek(start)
+        block = content.read(window)
+        if (size := block.rfind(b"\n") + 1) or len(block) < window:
+            return block, size
+        if window > MOST_RECORD_BYTES:
+            raise too_long(path, line)
+        window = min(2 * window, MOST_RECORD_BYTES + 1)
 
 
 def read_lines(head: bytes, rest: BinaryIO, source: str, line: int = 1) -> Iterator[Texts]:
@@ -59,7 +71,6 @@ def split_lines(block: bytes, size: int, first_line: int) -> Texts:
     texts = pa.StringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), pa.py_buffer(block))
     lines = np.arange(first_line, first_line + len(texts))
     if (data[offsets[:-1]] != ord("{")).any():
-        texts = pc.ascii_ltrim(texts, " \t\r\n")
-        filled = pc.binary_length(texts).to_numpy() > 0
+        filled = pc.binary_length(pc.ascii_ltrim(texts, " \t\r\n")).to_numpy() > 0
         texts, lines = texts.filter(filled), lines[filled]
     return Texts(texts.view(pa.binary()), lines)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from connectors.file_read import FileRead, Path, checked_encoding
+from connectors.file_read import POLL_SECONDS, FileRead, Path, checked_encoding
 from connectors.json.chunks import JsonFormat
 from connectors.json.reading import Reading
 from connectors.sink import Sink
@@ -30,6 +30,8 @@ class JsonRead(FileRead):
         flatten: Flattens while it reads, which saves the second parse that a step of its own takes.
         encoding: The files' encoding.
         chunk_bytes: About how much of a file one worker reads at a time.
+        follow: Never end. Read lines as they are appended, and other new files once they have stopped changing.
+        poll_seconds: The time between two looks at the files.
         rejects: Where bad records go. By default those of `sink`.
         sink: The one sink that these files feed, if it has `only_new_files` or a `load_id`.
     """
@@ -43,6 +45,8 @@ class JsonRead(FileRead):
         flatten: FlattenRecords | None = None,
         encoding: str = "utf-8",
         chunk_bytes: int = 4 << 20,
+        follow: bool = False,
+        poll_seconds: float = POLL_SECONDS,
         rejects: Rejects | None = None,
         sink: Sink | None = None,
     ) -> None:
@@ -50,4 +54,13 @@ class JsonRead(FileRead):
             raise UsageError("chunk_bytes must be at least 1.")
         reading = Reading.of(records, flatten)
         file_format = JsonFormat(reading, checked_encoding(encoding), chunk_bytes)
-        super().__init__(patterns, file_format, None if batched else json_rows, rejects, sink, reading.wanted)
+        super().__init__(
+            patterns,
+            file_format,
+            None if batched else json_rows,
+            follow=follow,
+            poll_seconds=poll_seconds,
+            wanted=reading.wanted,
+            rejects=rejects,
+            sink=sink,
+        )

@@ -14,7 +14,7 @@ from connectors.json.lines import are_lines, read_lines
 from transforms.batch import FileVersion, Origin, with_more_rejected
 from transforms.errors import LoadError, quoted
 from transforms.flatten import FlattenRecords
-from transforms.json.records import TOP_LEVEL, parse_records
+from transforms.json.records import TOP_LEVEL, as_text, parse_records
 from transforms.paths import Flattening, Path, dotted, parse_path
 from transforms.step import Applied
 
@@ -29,6 +29,8 @@ class Reading:
     records: Path = ()
     flattening: Flattening = TOP_LEVEL
     wanted: tuple[str, ...] = ()
+    are_lines: bool = False  # Otherwise each file shows its form.
+    as_text: str | None = None  # The column that gets each line as it stands, unparsed.
 
     @classmethod
     def of(cls, records: str | None, flatten: FlattenRecords | None) -> Self:
@@ -48,6 +50,8 @@ class Form:
         if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in head[:2]:
             raise LoadError(f"{source} is not UTF-8 text. It may need --encoding=utf-16.")
         text = head.removeprefix(codecs.BOM_UTF8)
+        if reading.are_lines:
+            return cls(True, None, len(head) - len(text))
         geojson = None if reading.records else kind_of(text)
         return cls(geojson != "FeatureCollection" and are_lines(text, source), geojson, len(head) - len(text))
 
@@ -65,7 +69,9 @@ class Parser:
         for start in range(0, len(block.lines), _MOST_ROWS):
             texts, lines = block.texts[start : start + _MOST_ROWS], pa.array(block.lines[start : start + _MOST_ROWS])
             origin = Origin(self.source, self.file, lines[0].as_py(), 0, distinct_lines=self.are_lines)
-            if self.srid is None:
+            if self.reading.as_text:
+                parsed = as_text(texts, lines, origin, self.reading.as_text)
+            elif self.srid is None:
                 parsed = parse_records(texts, lines, origin, self.reading.flattening.below(root))
             else:
                 parsed = parse_features(texts, lines, origin, self.reading.flattening, self.srid)

@@ -41,7 +41,7 @@ class ChunkCommitter:
         self._table = table
         self._target = target
         self._run = run
-        self._loads, self._chunks = Loads(home, table), Chunks(home, table)
+        self._loads, self._chunks = Loads(home, table), Chunks(home, table, run.id)
         self._offsets = Offsets(home, table)
         self._has_ledger = self._loads.ensure(connection) and self._chunks.ensure(connection)
         if self._has_ledger:

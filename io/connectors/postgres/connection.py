@@ -1,6 +1,8 @@
 """Connecting to PostgreSQL, and making sense of its errors."""
 
 import os
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -36,12 +38,17 @@ _reached: set[str] = set()
 class Server:
     parameters: dict[str, Any] = field(repr=False)
     password: SecretReference | None = field(repr=False)
+    name: str | None = None  # For pg_stat_activity.
 
     @classmethod
-    def at(cls, url: str, password: SecretReference | None = None) -> Self:
+    def at(
+        cls, url: str, password: SecretReference | None = None, hosts: str | Sequence[str] = (), name: str | None = None
+    ) -> Self:
         if password is not None:
             secrets.check_reference(password)
-        return cls(parse_url(url), password)
+        if name is not None and not re.fullmatch(r"[ -~]{1,36}", name):
+            raise UsageError("pool_name is up to 36 ASCII characters.")
+        return cls(parse_url(url) | _any_of([hosts] if isinstance(hosts, str) else hosts), password, name)
 
     def __str__(self) -> str:
         shown = [
@@ -55,7 +62,7 @@ class Server:
         if self.password is not None:
             parameters |= {"password": secrets.resolve(self.password)}
         # Text in a binary COPY is read in the client's encoding.
-        parameters |= {"client_encoding": "UTF8", "application_name": label}
+        parameters |= {"client_encoding": "UTF8", "application_name": f"{self.name} {label}" if self.name else label}
         try:
             connection = psycopg.connect(autocommit=True, prepare_threshold=None, **parameters)
         except psycopg.Error as error:
@@ -66,6 +73,15 @@ class Server:
         _reached.add(label)
         connection.execute(_SETTINGS)
         return connection
+
+
+def _any_of(hosts: Sequence[str]) -> dict[str, Any]:
+    """libpq takes the first that answers and is no standby."""
+    if not hosts:
+        return {}
+    if not all(re.fullmatch(r"([\w.-]+|\[[0-9A-Fa-f:.]+\])(:\d+)?", host) for host in hosts):
+        raise UsageError("Each of hosts is HOST or HOST:PORT.")
+    return parse_url(f"postgresql://{','.join(hosts)}?target_session_attrs=read-write")
 
 
 def parse_url(url: str) -> dict[str, Any]:

@@ -6,12 +6,14 @@ Their rows belong to the target's identity, so a table that was dropped and made
 import zlib
 from collections.abc import Collection
 from dataclasses import asdict, dataclass
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 from psycopg import sql
 from psycopg.types.json import Json, Jsonb
 
+from connectors.files import has_only_grown, is_growing
 from connectors.postgres.catalog import TableName, value
 from connectors.postgres.connection import Connection
 from connectors.postgres.staging import lock_name
@@ -138,13 +140,19 @@ def unpack_lines(packed: bytes) -> NDArray[np.int64]:
     return np.cumsum(np.frombuffer(zlib.decompress(packed), "<i8"))
 
 
+@lru_cache(maxsize=1024)
+def _has_only_grown(version: FileVersion, run_id: str) -> bool:
+    """Once for each run."""
+    return has_only_grown(version)
+
+
 class Chunks(Book):
-    def __init__(self, home: TableName, target: TableName) -> None:
+    def __init__(self, home: TableName, target: TableName, run_id: str = "") -> None:
         super().__init__(home.beside("_beamload_chunks"), _CHUNKS, target)
+        self._run_id = run_id
 
     def around(self, connection: Connection, file: FileVersion, lines: NDArray[np.int64]) -> list[ChunkRecord]:
-        any_version = self._query("SELECT file FROM {table} WHERE target = {target} AND path = {0} LIMIT 1", file.path)
-        if (found := connection.execute(any_version).fetchone()) and not file.matches(FileVersion(**found[0])):
+        if not self._is_as_before(connection, file):
             raise self._unfinished(file.path, "and it has changed since. Restore it")
         query = self._query(
             "SELECT number, run_id, lines, skipped FROM {table} "
@@ -189,6 +197,15 @@ class Chunks(Book):
         closed = connection.execute(statement).fetchone()
         if closed and run.policy.commit == "atomic" and run.policy.mode == "append":
             raise self._unfinished(closed[0], "so an atomic load would repeat rows. Finish it with --commit=chunk")
+
+    def _is_as_before(self, connection: Connection, file: FileVersion) -> bool:
+        # Of a file that grows, the last version vouches for all before it, and this run checks its own as it reads.
+        which = "AND run_id <> {1} ORDER BY last_line DESC" if is_growing(file) else ""
+        query = f"SELECT file FROM {{table}} WHERE target = {{target}} AND path = {{0}} {which} LIMIT 1"
+        if (found := connection.execute(self._query(query, file.path, self._run_id)).fetchone()) is None:
+            return True
+        earlier = FileVersion(**found[0])
+        return _has_only_grown(earlier, self._run_id) if is_growing(file) else file.matches(earlier)
 
     def _unfinished(self, path: str, advice: str) -> LoadError:
         return LoadError(

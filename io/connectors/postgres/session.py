@@ -1,8 +1,9 @@
 """PostgreSQL's side of the load protocol."""
 
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeVar
 
@@ -13,6 +14,7 @@ from connectors.postgres.alterations import create_statement
 from connectors.postgres.catalog import TableName, locate
 from connectors.postgres.chunk_commit import ChunkCommitter
 from connectors.postgres.connection import Connection, Server, explain, is_transient
+from connectors.postgres.functions import FunctionRules, Functions
 from connectors.postgres.geometry import NO_POSTGIS, lacks_postgis
 from connectors.postgres.head_start import HeadStart, head_starts
 from connectors.postgres.ledger import Chunks, Loads
@@ -44,6 +46,8 @@ class PostgresTable:
     name: TableName
     types: Mapping[str, str]
     staging_schema: str | None
+    functions: Functions = field(default_factory=Functions)
+    may_start_early: bool = True
 
     @property
     def table(self) -> str:
@@ -59,12 +63,13 @@ class PostgresSession:
         self._run = run
         self._connection: Connection | None = None
         self._commit_sent = False
+        self._in_use = threading.RLock()  # Calls are worked out on one thread while another sends.
 
     def describe(self) -> Target:
         def attempt(connection: Connection) -> Target:
             target = self._describe(connection)
             check_privileges(connection, self._place, target, self._run.policy)
-            return target
+            return replace(target, rules=FunctionRules(self._table.functions, self._retried))
 
         return self._retried(attempt)
 
@@ -73,7 +78,8 @@ class PostgresSession:
 
     def stage(self, piece: Piece, numbers: RowNumbers) -> Receipt:
         policy = self._run.policy
-        if self._run.in_process and policy.mode == "append" and not policy.load_id and not piece.shape.for_new_table:
+        appends = policy.mode == "append" and not policy.load_id and not piece.shape.for_new_table
+        if appends and self._run.in_process and self._table.may_start_early:
             head_start, first = head_starts.setdefault(self._run.id, HeadStart()), numbers.take(piece.rows)
             if head_start.take(piece, first, self._retried(lambda _: self._place.table), self._new_connection):
                 return Receipt.of(piece, first)
@@ -207,6 +213,7 @@ class PostgresSession:
 
     def _retried(self, work: Callable[[Connection], T], *, patient: bool = True) -> T:
         try:
-            return retrying(lambda error: patient and is_transient(error))(lambda: work(self._connect()))
+            with self._in_use:
+                return retrying(lambda error: patient and is_transient(error))(lambda: work(self._connect()))
         except psycopg.Error as error:
             raise LoadError(NO_POSTGIS) if lacks_postgis(error) else explain(error, self._table.table) from None

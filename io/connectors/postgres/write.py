@@ -3,14 +3,19 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from apache_beam.pvalue import PCollection
+
 from connectors.postgres.catalog import TableName
 from connectors.postgres.connection import Server
+from connectors.postgres.functions import Functions
 from connectors.postgres.offsets import OffsetLedger
 from connectors.postgres.session import PostgresTable
 from connectors.secrets import SecretReference
 from connectors.staged import StagedWrite
 from connectors.staged.policy import Commit, MissingColumns, Mode, NewColumns, Policy
 from transforms.cast import Spelling
+from transforms.columns import Select
+from transforms.errors import UsageError
 from transforms.rejects import Rejects
 
 
@@ -46,6 +51,13 @@ class PostgresWrite(StagedWrite):
         types: SQL types by column, for columns that are created.
         date_format: Patterns such as `%d/%m/%Y`, for dates that are not ISO.
         timezone: The zone of times without an offset, and of `timestamp` columns that get times with one.
+        column_names: The only columns to write, each as `name:cast` or `name:function`. The values of the second kind
+            are calls with literal arguments, such as `ST_GeomFromText('POINT(1 2)', 4326)`.
+        allowed_functions: What such values may call, besides the common constructors of geometry and time.
+        bulk_size: The most rows that are sent at a time, and with `commit="chunk"` committed at a time.
+        hosts: Servers as `host:port`, instead of the URL's. The first that takes writes is used.
+        pool_size: The most connections that write at once, instead of `--max_connections`.
+        pool_name: Starts each connection's `application_name`.
         rejects: The limit and file for bad rows, shared with the steps before this one.
         raise_on_refusal: False reports a refused load in the summary's `error`, instead of failing the job. A runner
             that restarts failed jobs then does not repeat it.
@@ -69,10 +81,24 @@ class PostgresWrite(StagedWrite):
         types: Mapping[str, str] | None = None,
         date_format: str | Sequence[str] = (),
         timezone: str | None = None,
+        column_names: Sequence[str] = (),
+        allowed_functions: Sequence[str] = (),
+        bulk_size: int | None = None,
+        hosts: str | Sequence[str] = (),
+        pool_size: int | None = None,
+        pool_name: str | None = None,
         rejects: Rejects | None = None,
         raise_on_refusal: bool = True,
     ) -> None:
-        self._table = PostgresTable(Server.at(url, password), TableName.parse(table), dict(types or {}), staging_schema)
+        if pool_size is not None and not (isinstance(pool_size, int) and pool_size > 0):
+            raise UsageError("pool_size is a number of connections, at least 1.")
+        self._most_connections = pool_size
+        self._columns, functions = Functions.of(column_names, allowed_functions)
+        server = Server.at(url, password, hosts, pool_name)
+        # A head start takes a connection of its own.
+        self._table = PostgresTable(
+            server, TableName.parse(table), dict(types or {}), staging_schema, functions, not pool_size
+        )
         policy = Policy(
             mode=mode,
             key=(key,) if isinstance(key, str) else tuple(key),
@@ -82,10 +108,14 @@ class PostgresWrite(StagedWrite):
             load_id=load_id,
             only_new_files=only_new_files,
             allow_empty=allow_empty,
+            bulk_size=bulk_size,
         )
         super().__init__(
             self._table, policy, Spelling.of(date_format, timezone), rejects, raise_on_refusal=raise_on_refusal
         )
+
+    def expand(self, rows: PCollection[Any]) -> Any:
+        return super().expand(rows | Select(self._columns, rejects=self.rejects) if self._columns else rows)
 
     def offset_ledger(self) -> OffsetLedger:
         table = self._table

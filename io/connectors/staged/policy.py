@@ -21,6 +21,7 @@ class Policy:
     load_id: str | None = None
     only_new_files: bool = False
     allow_empty: bool = False
+    bulk_size: int | None = None
 
     def __post_init__(self) -> None:
         choices = {"mode": Mode, "commit": Commit, "new_columns": NewColumns, "missing_columns": MissingColumns}
@@ -31,6 +32,8 @@ class Policy:
             raise UsageError("--mode=replace needs the whole input at once, so not --only_new_files or --commit=chunk.")
         if self.commit == "chunk" and self.new_columns == "add":
             raise UsageError("--new_columns=add needs the whole input to choose types, so not --commit=chunk.")
+        if self.bulk_size is not None and not (isinstance(self.bulk_size, int) and self.bulk_size > 0):
+            raise UsageError("bulk_size is a number of rows, at least 1.")
         if self.load_id == "":
             raise UsageError("--load_id is empty.")
 

@@ -95,6 +95,7 @@ class _Writer:
         self.tally.received += sum(map(len, batches))
         for batch in chain.from_iterable(map(self._conformer.parts, batches)):
             step = max(1, len(batch) * _MOST_PIECE_BYTES // max(1, batch.nbytes))
+            step = min(step, self._load.run.policy.bulk_size or step)
             for start in range(0, max(1, len(batch)), step):
                 monitor.check()
                 piece, rejects = self._conformer.conform(batch.slice(start, step))
