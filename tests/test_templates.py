@@ -8,10 +8,9 @@ import pytest
 import yaml
 
 import connectors
-from pipelines.arguments import Command
+from in_process import parse
 from pipelines.beam_yaml.catalog import NAMES, SINKS, SOURCES, STEPS, settings_of
 from pipelines.beam_yaml.parameters import OPTIONS, SHIPPED, Template, shipped_names
-from pipelines.formats import RunOptions, plan
 from support import collect, counts, run_command, saved_rejects, write
 from transforms import LoadError, UsageError
 
@@ -19,7 +18,8 @@ HOSTILE = 'a: "b" #c {{ 7*7 }} \\n *x 😀\u2028'
 
 
 def planned(*arguments):
-    return plan(*Command("pipelines.run", "", options=RunOptions).parse(arguments))
+    plan, options, flags = parse(*arguments, module="run")
+    return plan(options, flags)
 
 
 def run(*arguments):

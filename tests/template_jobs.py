@@ -1,0 +1,10 @@
+"""Options for each shipped template, with made-up addresses. `pipelines.load` takes them too."""
+
+_SECRET = "--password=gcp:projects/shop/secrets/db/versions/latest"
+_TO_POSTGRES = ["--output=postgresql://loader@db/shop", "--table=t", _SECRET]
+
+JOBS = {
+    "csv_to_pg": ["--input=gs://shop/*.csv", *_TO_POSTGRES],
+    "json_to_pg": ["--input=gs://shop/*.jsonl", "--point=at:lon,lat", *_TO_POSTGRES],
+    "feed_to_sql": ["--input=https://example.com/feed", "--output=mysql://loader@db/shop", "--table=t", _SECRET],
+}
