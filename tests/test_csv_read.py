@@ -81,6 +81,7 @@ def test_any_text_reads_as_pythons_csv_module_does(body, chunk_bytes, tail_bytes
     reader, expected = csv.reader(io.StringIO(body, newline=""), strict=True), [("x", "y", 2)]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(records, "_TAIL_BYTES", tail_bytes)
+        patch.setattr(records, "_SLICE_BYTES", tail_bytes)
         patch.setattr(chunks, "_BLOCK_BYTES", chunk_bytes)
         try:
             rows, rejects = read("x,y\nx,y\n" + body, chunk_bytes=chunk_bytes, delimiter=",", skip_rows=0)

@@ -2,7 +2,8 @@
 
 import hashlib
 import unicodedata
-from collections.abc import Collection, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Iterable, Sequence
 from itertools import count
 
 _LONGEST_NAME_BYTES = 63
@@ -21,9 +22,10 @@ def distinct(names: Sequence[str]) -> list[str]:
     """Give repeats the suffixes _2, _3 and so on, passing over any that another name already has."""
     taken = set(names)
     result: dict[str, None] = {}
+    suffixes = defaultdict[str, Iterator[int]](lambda: count(2))
     for name in names:
         if name in result:
-            name = next(suffixed for n in count(2) if (suffixed := f"{name}_{n}") not in taken)
+            name = next(suffixed for n in suffixes[name] if (suffixed := f"{name}_{n}") not in taken)
             taken.add(name)
         result[name] = None
     return list(result)

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 MOST_RECORD_BYTES = 32 << 20
 _TAIL_BYTES = 8 << 10
+_SLICE_BYTES = 1 << 20
 _LF, _CR, _QUOTE, _SPACE = b'\n\r" '
 
 Positions = NDArray[np.intp]
@@ -43,21 +44,23 @@ class Quoting:
 
     @classmethod
     def of(cls, data: NDArray[np.uint8], separator: Separator) -> "Quoting":
-        quotes = np.flatnonzero(data == _QUOTE)
-        firsts = np.flatnonzero(np.diff(quotes, prepend=-2) > 1)
-        runs, lengths = quotes[firsts], np.diff(firsts, append=len(quotes))
         separates = np.zeros(256, bool)
         separates[[separator.byte, _LF, _CR]] = True
-        odd, at_start = (lengths & 1).astype(bool), separates.take(data.take(runs - 1)) | (runs == 0)
-        if separator.spaced:
-            before = data.take(runs - 2, mode="clip")
-            at_start |= (data.take(runs - 1) == _SPACE) & (before == separator.byte)
-        flips = np.cumsum(odd & at_start)
-        flips_at_reset = np.maximum.accumulate(np.where(odd & ~at_start, flips, 0))
-        inside = np.concatenate([[False], ((flips - flips_at_reset) & 1).astype(bool)])
-        closes = runs + lengths
-        closes = closes[(inside[:-1] | at_start) & ~inside[1:] & (closes < len(data))]
-        return cls(runs, inside, closes[~separates.take(data.take(closes))])
+        found, was_inside = [], False
+        for runs, lengths in _runs_of_quotes(data):
+            odd, at_start = (lengths & 1).astype(bool), separates.take(data.take(runs - 1)) | (runs == 0)
+            if separator.spaced:
+                before = data.take(runs - 2, mode="clip")
+                at_start |= (data.take(runs - 1) == _SPACE) & (before == separator.byte)
+            flips = np.cumsum(odd & at_start) + was_inside
+            flips_at_reset = np.maximum.accumulate(np.where(odd & ~at_start, flips, 0))
+            inside = np.concatenate([[was_inside], ((flips - flips_at_reset) & 1).astype(bool)])
+            closes = runs + lengths
+            closes = closes[(inside[:-1] | at_start) & ~inside[1:] & (closes < len(data))]
+            found.append((runs, inside[:-1], closes[~separates.take(data.take(closes))]))
+            was_inside = inside[-1]
+        runs, inside, misplaced = map(np.concatenate, zip(*found, strict=True))
+        return cls(runs, np.append(inside, was_inside), misplaced)
 
     def outside(self, positions: Positions) -> NDArray[np.bool_]:
         return ~self._inside_before.take(np.searchsorted(self._runs, positions))
@@ -65,6 +68,19 @@ class Quoting:
     @property
     def ends_inside(self) -> bool:
         return bool(self._inside_before[-1])
+
+
+def _runs_of_quotes(data: NDArray[np.uint8]) -> Iterator[tuple[Positions, Positions]]:
+    """Their starts and lengths, a slice at a time, since a long record may be little else."""
+    start = 0
+    while True:
+        stop = start + _SLICE_BYTES
+        if stop < len(data) and data[stop] == _QUOTE:
+            stop += int(np.append(data[stop:] != _QUOTE, True).argmax())
+        edges = np.flatnonzero(np.diff(data[start:stop] == _QUOTE, prepend=False, append=False)) + start
+        yield edges[::2].copy(), edges[1::2] - edges[::2]
+        if (start := stop) >= len(data):
+            return
 
 
 @dataclass(frozen=True)

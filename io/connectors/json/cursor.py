@@ -15,6 +15,7 @@ from transforms.errors import LoadError
 
 MOST_RECORD_BYTES = 32 << 20
 BLOCK_BYTES = 4 << 20
+_SLICE_BYTES = 4 << 20  # Bounds the memory for a long record that is nothing but brackets.
 _FIRST_WINDOW = 4 << 10
 _SPACE = re.compile(rb"[ \t\r\n]*")
 _SCALAR = re.compile(rb'"(?:[^"\\]|\\.)*+"|[^][{}\s,:"]+')
@@ -33,7 +34,7 @@ class Texts:
 class Structure:
     """The brackets and commas that stand outside strings."""
 
-    places: NDArray[np.intp]
+    places: NDArray[np.int32]
     is_comma: NDArray[np.bool_]
     depths: NDArray[np.int32]  # After each.
 
@@ -41,15 +42,20 @@ class Structure:
     def of(cls, text: bytes) -> "Structure":
         if b"\\" in text:
             text = text.replace(b"\\\\", b"__").replace(b'\\"', b"__")
-        data = np.frombuffer(text, np.uint8)
-        braces = data | 0x20  # It turns square brackets into curly ones.
-        places = np.flatnonzero((data == _QUOTE) | (data == _COMMA) | (braces == _OPENER) | (braces == _CLOSER))
-        marks = braces.take(places)
-        is_quote = marks == _QUOTE
-        outside = np.flatnonzero(~(np.logical_xor.accumulate(is_quote) | is_quote))
-        places, marks = places.take(outside), marks.take(outside)
+        found, in_string = [], False
+        for start in range(0, len(text) or 1, _SLICE_BYTES):
+            data = np.frombuffer(text, np.uint8)[start : start + _SLICE_BYTES]
+            braces = data | 0x20  # It turns square brackets into curly ones.
+            places = np.flatnonzero((data == _QUOTE) | (data == _COMMA) | (braces == _OPENER) | (braces == _CLOSER))
+            marks = braces.take(places)
+            is_quote = marks == _QUOTE
+            inside = np.logical_xor.accumulate(is_quote) ^ in_string
+            outside, in_string = np.flatnonzero(~(inside | is_quote)), inside[-1] if len(inside) else in_string
+            found.append((places.take(outside).astype(np.int32) + np.int32(start), marks.take(outside)))
+        every_place, marks = map(np.concatenate, zip(*found, strict=True))
+        del found
         steps = (marks == _OPENER).view(np.int8) - (marks == _CLOSER).view(np.int8)
-        return cls(places, steps == 0, np.cumsum(steps, dtype=np.int32))
+        return cls(every_place, steps == 0, np.cumsum(steps, dtype=np.int32))
 
     def depth_at(self, place: int) -> int:
         before = int(np.searchsorted(self.places, place))
@@ -149,7 +155,7 @@ class Cursor:
             problem = "it ends too soon. It may be cut off"
         return LoadError(f"{self._source}, line {self.line}: this is not valid JSON, since {problem}.")
 
-    def _texts(self, window: bytes, starts: NDArray[np.intp], ends: NDArray[np.intp]) -> Texts:
+    def _texts(self, window: bytes, starts: NDArray[np.int32], ends: NDArray[np.int32]) -> Texts:
         bounds = np.stack([starts, ends], axis=1).astype(np.int32)
         spans = pa.StringArray.from_buffers(bounds.size - 1, pa.py_buffer(bounds), pa.py_buffer(window))
         texts = pc.ascii_ltrim(spans.take(np.arange(0, bounds.size, 2)), " \t\r\n,")
@@ -171,6 +177,7 @@ class Cursor:
                     "It is cut off, or a quote or bracket is never closed."
                 )
             if size > MOST_RECORD_BYTES:
+                self.peek()
                 raise too_long(self._source, self.line)
             size = min(4 * size, MOST_RECORD_BYTES + 1)
 
@@ -180,7 +187,7 @@ class Cursor:
         return self._buffer[self._at : self._at + size]
 
     def _advance(self, size: int) -> None:
-        self.line += self._buffer.count(b"\n", self._at, self._at + size)
+        self.line += self._buffer.count(b"\n", self._at, self._at + int(size))
         self._at += int(size)
 
 
