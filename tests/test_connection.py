@@ -2,6 +2,8 @@
 
 import datetime
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import apache_beam as beam
@@ -12,7 +14,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from connectors import PostgresWrite
-from support import Database, free_port, load_csv, pipeline, run_command, start_server, write
+from support import ROOT, Database, command, free_port, load_csv, pipeline, start_server, write
 from transforms import LoadError, UsageError
 
 PASSWORD = "s3cret-word"
@@ -108,14 +110,46 @@ def test_literal_password_is_not_a_reference():
         PostgresWrite("", "t", password=PASSWORD)
 
 
-def test_command_line_keeps_a_password_to_itself(guarded):
-    arguments = [f"--input={write('t.csv', 'a')}", "--report=report.json"]
+@pytest.mark.parametrize(
+    ("module", "options", "variables"),
+    [
+        ("csv_to_pg", ["--output=postgresql://loader:{password}@{host}/postgres"], {}),
+        ("json_to_pg", ["--output={url}?password={password}"], {}),
+        ("load", ["--output=host=127.0.0.1 port={port} user=loader dbname=postgres password={password}"], {}),
+        ("load", ["--output={url}", "--password=env:SHOP_PASSWORD"], {"SHOP_PASSWORD": PASSWORD}),
+        ("json_to_pg", ["--output={url}", "--password=file:password.txt"], {}),
+        ("csv_to_pg", ["--output={url}"], {"PGPASSWORD": PASSWORD}),
+        ("csv_to_pg", ["--output={url}"], {"PGPASSFILE": "passwords"}),
+        ("load", ["--output={url}?service=shop"], {"PGSERVICEFILE": "services"}),
+    ],
+    ids=["URL", "URL's query", "connection string", "env:", "file:", "PGPASSWORD", "password file", "service file"],
+)
+def test_launchers_keep_a_password_out_of_all_that_they_write(guarded, module, options, variables):
+    write("password.txt", PASSWORD)
+    write("services", f"[shop]\npassword={PASSWORD}\n")
+    Path(write("passwords", f"*:*:*:loader:{PASSWORD}\n")).chmod(0o600)
+    source = write("t.jsonl", '{"a": 1}\n{\n') if module == "json_to_pg" else write("t.csv", "a,b\n1,2\n3\n")
+    places = {"password": PASSWORD, "url": guarded.url_for("loader"), "host": f"127.0.0.1:{guarded.port}"}
+    arguments = [each.format(port=guarded.port, **places) for each in options]
+    arguments += [f"--input={source}", "--max_rejects=1", "--rejects=bad.jsonl", "--report=report.json", "--verbose"]
+    spy = [sys.executable, ROOT / "tests/spy.py", f"pipelines.{module}"]
+    done = subprocess.run([*spy, *arguments], capture_output=True, env=os.environ | variables)
+    assert (done.returncode, len(guarded.rows())) == (0, 1), done.stderr
+    graph, *saved = (Path(name).read_bytes() for name in ("pipeline.bin", "report.json", "bad.jsonl"))
+    assert b"loader" in graph.partition(b"PostgresTable")[2]  # The search does see inside the pickles.
+    records = str(guarded.rows("SELECT each::text FROM _beamload_loads each")).encode()
+    assert PASSWORD.encode() not in b"".join([done.stdout, done.stderr, graph, *saved, records])
+
+
+def test_launcher_that_fails_keeps_a_password_to_itself(guarded):
+    arguments = [f"--input={write('t.csv', 'a')}", "--report=report.json", "--verbose"]
     right, wrong = (f"--output={guarded.url_for(f'loader:{PASSWORD}{end}')}" for end in ("", "x"))
     for options, status, message in [
-        ([right, "--verbose"], 0, "Loaded 0 rows"),
         ([wrong], 1, 'password authentication failed for user "loader"'),
         ([right, "--runner=FlinkRunner", "--flink_master=localhost:1"], 2, "--password=env:NAME"),
+        ([f"--output={guarded.url}", f"--password={PASSWORD}"], 2, "env:NAME or file:PATH"),
+        ([right.replace("--output", "--outptu")], 2, "Did you mean --output?"),
     ]:
-        done = run_command(*arguments, *options, quiet="--verbose" not in options)
-        assert (done.returncode, message in done.output) == (status, True), done.output
-        assert PASSWORD not in done.output + Path("report.json").read_text()
+        done = subprocess.run(command(*arguments, *options), capture_output=True, text=True)
+        assert (done.returncode, message in done.stderr) == (status, True), done.stderr
+        assert PASSWORD not in done.stdout + done.stderr + Path("report.json").read_text()

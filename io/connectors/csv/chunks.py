@@ -74,8 +74,7 @@ def read_chunk(chunk: Records, options: CsvOptions) -> Iterator[tuple[Parsed, in
                 line, position, any_read = line + parsed.line_count, opened.stored.tell(), True
         except RecordTooLongError:
             raise _too_long(chunk.file, line) from None
-    if chunk.size is None or not any_read:
-        chunk.file.check_unchanged()
+    chunk.file.check_unchanged()
     if not any_read:
         yield parser.parse(b"", line), 0
 

@@ -15,7 +15,7 @@ from transforms.errors import LoadError
 
 MOST_RECORD_BYTES = 32 << 20
 BLOCK_BYTES = 4 << 20
-_SLICE_BYTES = 4 << 20  # Bounds the memory for a long record that is nothing but brackets.
+_SLICE_BYTES = 1 << 20  # Bounds the memory for a long record that is nothing but brackets.
 _FIRST_WINDOW = 4 << 10
 _SPACE = re.compile(rb"[ \t\r\n]*")
 _SCALAR = re.compile(rb'"(?:[^"\\]|\\.)*+"|[^][{}\s,:"]+')
@@ -55,7 +55,8 @@ class Structure:
         every_place, marks = map(np.concatenate, zip(*found, strict=True))
         del found
         steps = (marks == _OPENER).view(np.int8) - (marks == _CLOSER).view(np.int8)
-        return cls(every_place, steps == 0, np.cumsum(steps, dtype=np.int32))
+        depths = steps.astype(np.int32)
+        return cls(every_place, steps == 0, np.cumsum(depths, out=depths))
 
     def depth_at(self, place: int) -> int:
         before = int(np.searchsorted(self.places, place))
@@ -179,7 +180,7 @@ class Cursor:
             if size > MOST_RECORD_BYTES:
                 self.peek()
                 raise too_long(self._source, self.line)
-            size = min(4 * size, MOST_RECORD_BYTES + 1)
+            size = min(8 * size + 1, MOST_RECORD_BYTES + 1)
 
     def _ahead(self, size: int) -> bytes:
         while len(self._buffer) - self._at < size and (more := self._rest.read(max(size, BLOCK_BYTES))):
