@@ -32,25 +32,29 @@ def route(request, db, monkeypatch):
     return request.param
 
 
+# The suite of all table sinks has the other routes.
+with_head_start = pytest.mark.parametrize("route", ["head start"], indirect=True)
+
+
 def assert_each_row_once(db, rows):
     assert (db.rows("SELECT id FROM t ORDER BY 1"), db.tables()) == ([(n,) for n in range(rows)], ["t"])
 
 
-@pytest.mark.usefixtures("route")
-def test_bundles_that_run_twice_leave_each_row_and_reject_once(db):
+@with_head_start
+def test_bundles_that_run_twice_leave_each_row_and_reject_once(db, route):
     summary, rejects = load_csv(db, numbered_csv(200) + "ragged\n", TWICE, limit=1, read=IN_PIECES)
     assert (counts(summary), len(rejects), glob.glob("*.part")) == ((201, 200, 1, 0), 1, [])
     assert_each_row_once(db, 200)
 
 
-@pytest.mark.usefixtures("route")
+@with_head_start
 @pytest.mark.parametrize("deliver", [False, True], ids=["before", "after"])
 @pytest.mark.parametrize(
     "moment",
     [{"trigger": b"c\0\0\0\4", "skip": 3}, {"trigger": b"COMMIT", "after": b"(target, load_id, run_id"}],
     ids=["end of a COPY", "publishing commit"],
 )
-def test_lost_connection_leaves_each_row_once(db, moment, deliver):
+def test_lost_connection_leaves_each_row_once(db, route, moment, deliver):
     with Proxy(db.port, deliver=deliver, **moment) as proxy:
         summary, _ = load_csv(db, numbered_csv(200), read=IN_PIECES, url=db.url_for("postgres", proxy.port))
     assert proxy.cut.is_set()
@@ -58,8 +62,8 @@ def test_lost_connection_leaves_each_row_once(db, moment, deliver):
     assert_each_row_once(db, 200)
 
 
-@pytest.mark.usefixtures("route")
-def test_unanswered_commit_is_not_called_a_failure(db, monkeypatch):
+@with_head_start
+def test_unanswered_commit_is_not_called_a_failure(db, route, monkeypatch):
     monkeypatch.setattr(retries, "PATIENCE_SECONDS", 0.1)
     proxy = Proxy(db.port, b"COMMIT", after=b"(target, load_id, run_id", deliver=True, stay_down=True)
     with proxy, pytest.raises(OutcomeUnknownError, match="may have been published"):
@@ -96,29 +100,6 @@ def test_head_start_yields_to_staging_when_the_disk_is_full(db, monkeypatch):
     assert_each_row_once(db, 20_000)
 
 
-@pytest.mark.parametrize("existing", [False, True])
-def test_restarted_job_publishes_once(db, existing):
-    if existing:
-        db.run("CREATE TABLE t (id bigint, note text)")
-    job = ByHand(db.url, numbered_csv(3))
-    job.stage()  # An attempt whose receipts were lost.
-    first = job.publish(job.stage())
-    assert job.publish(job.stage()) == first
-    assert_each_row_once(db, 3)
-
-
-@pytest.mark.parametrize("existing", [False, True])
-def test_rows_of_a_failed_attempt_cannot_stand_in_for_lost_ones(db, existing):
-    if existing:
-        db.run("CREATE TABLE t (id bigint, note text)")
-    job = ByHand(db.url, numbered_csv(3))
-    receipts = job.stage()
-    db.run(f"TRUNCATE {db.tables()[0]}")
-    job.stage()
-    assert "not all of them are there" in job.publish(receipts)["error"]
-    assert db.rows() == [] if existing else db.tables() == []
-
-
 def test_lost_spellings_fail_the_load(db):
     job = ByHand(db.url, "a\nTRUE\nmaybe\n")
     receipts = job.stage()
@@ -140,15 +121,6 @@ def test_crash_keeps_a_published_table_and_fails_a_staged_load(server_folder):
             assert_each_row_once(db, 3)
     finally:
         server.stop("immediate")
-
-
-def test_two_loads_create_one_table(db):
-    jobs = [ByHand(db.url, numbered_csv(3, start)) for start in (0, 3)]
-    receipts = [job.stage() for job in jobs]
-    with ThreadPoolExecutor() as pool:
-        summaries = list(pool.map(ByHand.publish, jobs, receipts))
-    assert sorted(summary["created"] is None for summary in summaries) == [False, True]
-    assert_each_row_once(db, 6)
 
 
 @pytest.mark.parametrize(

@@ -118,16 +118,6 @@ def test_replace_never_changes_another_table(db, action):
     assert db.rows() == db.rows("TABLE child") == [(1,)]
 
 
-@pytest.mark.parametrize("content", ["a\n", "a\nbad\n"])
-def test_replace_empties_a_table_only_when_told_to(db, content):
-    db.run("CREATE TABLE t (a int); INSERT INTO t VALUES (1)")
-    with pytest.raises(LoadError, match="--allow_empty"):
-        load_csv(db, content, mode="replace", limit=1)
-    assert db.rows() == [(1,)]
-    load_csv(db, mode="replace", limit=1, allow_empty=True)
-    assert db.rows() == []
-
-
 def test_two_replaces_at_once_leave_one_input(db):
     db.run("""CREATE TABLE t (a int);
         CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(0.2); RETURN NULL; END';

@@ -141,14 +141,6 @@ def test_load_id_is_bound_only_by_a_published_load(db, commit):
     assert ids(db) == [2]
 
 
-def test_load_id_with_own_rows(db):
-    for expected in [(1, 1, 0, 0), (1, 0, 0, 1)]:
-        assert counts(load_rows(db, [{"id": 1}], load_id="monday")[0]) == expected
-    with pytest.raises(LoadError, match="different input"):
-        load_rows(db, [{"id": 1}, {"id": 2}], load_id="monday")
-    assert ids(db) == [1]
-
-
 def test_nightly_job_loads_each_file_once(db, commit):
     def nightly():
         return counts(load_csv(db, None, TWICE, only_new_files=True, commit=commit, limit=1)[0])

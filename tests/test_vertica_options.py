@@ -67,6 +67,7 @@ def test_integers_and_floats_of_one_column_keep_every_digit(vertica):
         ("TIMESTAMP(0)", "2024-01-02 03:04:05.6", "digits below a second"),
         ("DATE", "infinity", "years 1 to 9999"),
         ("VARBINARY(1)", r"\x0102", "longer than the 1 bytes"),
+        ("TIME", "10:00:00+09", "without date or offset"),
         ("UUID", "nonsense", "(?i)uuid.* for column v"),  # Only the server knows.
     ],
 )
@@ -172,6 +173,17 @@ def test_value_of_the_wrong_type_becomes_null_only_on_request_and_a_long_string_
     summary, rejects = vertica.load(content, limit=3, reject_on_materialized_type_error=False)
     assert (vertica.rows(), [each["column"] for each in rejects]) == ([(1, None, "a")], ["s", "id"])
     assert any('"n" were stored as NULL' in note for note in summary["notes"])
+    vertica.run("CREATE TABLE u (price NUMERIC(4,2))")
+    summary, _ = vertica.load("price\n0.125\n100\n", table="u", limit=2, reject_on_materialized_type_error=False)
+    assert counts(summary) == (2, 0, 2, 0)
+
+
+@pytest.mark.parametrize("zone", ["Asia/Tokyo", "+09:00"])
+@pytest.mark.parametrize("value_type", ["timestamp", "string"])
+def test_time_that_its_zone_shifts_out_of_the_calendar_is_rejected(vertica, zone, value_type):
+    rows = [{"t": datetime(9999, 12, 31, hour, tzinfo=UTC)} for hour in (14, 15)]
+    summary, _ = vertica.load(rows, limit=1, column_options={"t": {"value_type": value_type, "timezone": zone}})
+    assert (counts(summary), str(vertica.rows()[0][0])[:19]) == ((2, 1, 1, 0), "9999-12-31 23:00:00")
 
 
 def test_default_timezone_and_a_columns_own_use_the_offset_of_each_day(vertica):

@@ -4,16 +4,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from transforms import json_text
+from transforms.batch import Series
 from transforms.cast import Cast, Spelling, cast
 from transforms.cast.parser import keep
 from transforms.cast.ruby_pattern import EPOCH_SECONDS, RubyPattern, whole_seconds
 from transforms.column_types import BOOLEAN, DECIMAL, FLOAT, INTEGER, TEXT, TIMESTAMPTZ, ColumnType, Kind
+from transforms.conversions import since_1970
 from transforms.errors import LoadError, quoted
 
 VALUE_TYPES = {"boolean": BOOLEAN, "long": INTEGER, "double": FLOAT, "string": TEXT, "timestamp": TIMESTAMPTZ}
 MOMENTS = (Kind.DATE, Kind.TIMESTAMP, Kind.TIMESTAMPTZ)
 _NUMBERS = (Kind.INTEGER, Kind.FLOAT, Kind.DECIMAL)
-_EPOCH_RANGE = (-62_135_510_400, 253_402_214_400)  # The years 1 to 9999, less a day at each end for offsets.
 
 
 def convert(name: str, values: pa.Array, source: ColumnType, wanted: ColumnType, pattern: RubyPattern) -> Cast:
@@ -22,13 +23,14 @@ def convert(name: str, values: pa.Array, source: ColumnType, wanted: ColumnType,
         raise LoadError(f"Column {quoted(name)} is boolean, so its value_type can only be boolean or string.")
     if source.kind in MOMENTS:
         instants = cast(values, TIMESTAMPTZ, Spelling(zone=pattern.zone))
-        return Cast(_from_instants(instants.values, wanted, pattern), instants.faults)
+        result = pattern.write(instants.values) if wanted == TEXT else Cast(_from_instants(instants.values, wanted))
+        return Cast(result.values, instants.faults | result.faults)
     if source.kind in _NUMBERS or (wanted == TIMESTAMPTZ and pattern.text == EPOCH_SECONDS):
         return _from_numbers(values, source, wanted)
     return pattern.read(values) if wanted == TIMESTAMPTZ else cast(values, wanted, Spelling())
 
 
-def _from_instants(instants: pa.Array, wanted: ColumnType, pattern: RubyPattern) -> pa.Array:
+def _from_instants(instants: pa.Array, wanted: ColumnType) -> pa.Array:
     microseconds = instants.view(pa.int64())
     match wanted.kind:
         case Kind.BOOLEAN:
@@ -37,8 +39,6 @@ def _from_instants(instants: pa.Array, wanted: ColumnType, pattern: RubyPattern)
             return whole_seconds(instants)
         case Kind.FLOAT:
             return pc.divide(microseconds.cast(pa.float64(), safe=False), 1e6)
-        case Kind.TEXT:
-            return pattern.write(instants)
         case _:
             return instants
 
@@ -48,6 +48,10 @@ def _from_numbers(values: pa.Array, source: ColumnType, wanted: ColumnType) -> C
         return Cast(
             pc.ascii_trim(json_text.floats(values), '"') if values.type == pa.float64() else values.cast("string")
         )
+    if wanted == TIMESTAMPTZ:
+        # A double's digits below a microsecond are only noise.
+        seconds = pc.round(values, 6) if values.type == pa.float64() else values
+        return since_1970(Series(pa.field("seconds", seconds.type), seconds), "s")
     if wanted == INTEGER and values.type == pa.string():
         exact = cast(values, DECIMAL, Spelling())
         whole = cast(pc.replace_substring_regex(exact.values, r"\.\d*$", ""), INTEGER, Spelling())
@@ -59,18 +63,7 @@ def _from_numbers(values: pa.Array, source: ColumnType, wanted: ColumnType) -> C
         return numbers
     if wanted == BOOLEAN:
         return Cast(pc.not_equal(numbers.values, 0.0), numbers.faults)
-    if wanted == INTEGER:
-        inside = _within(numbers, -(2.0**63), 2.0**63, "is out of range for a long")
-        return Cast(pc.trunc(inside.values).cast(pa.int64(), safe=False), inside.faults)
-    inside = _within(numbers, *_EPOCH_RANGE, "is out of range for seconds since 1970")
-    seconds = pc.floor(inside.values)
-    fraction = pc.round(pc.multiply(pc.subtract(inside.values, seconds), 1e6)).cast(pa.int64())
-    microseconds = pc.add(pc.multiply(seconds.cast(pa.int64()), 1_000_000), fraction)
-    return Cast(microseconds.view(TIMESTAMPTZ.storage), inside.faults)
-
-
-def _within(numbers: Cast, low: float, high: float, problem: str) -> Cast:
-    inside = pc.and_(pc.greater_equal(numbers.values, float(low)), pc.less(numbers.values, float(high)))
-    rows = pc.indices_nonzero(pc.invert(inside)).to_pylist()
-    faults = {row: f"{numbers.values[row].as_py()} {problem}." for row in rows}
-    return Cast(keep(numbers.values, inside) if faults else numbers.values, numbers.faults | faults)
+    fits = pc.less(pc.abs(numbers.values), 2.0**63)
+    rows = pc.indices_nonzero(pc.invert(fits)).to_pylist()
+    faults = {row: f"{numbers.values[row].as_py()} is out of range for a long." for row in rows}
+    return Cast(pc.trunc(keep(numbers.values, fits)).cast(pa.int64(), safe=False), numbers.faults | faults)

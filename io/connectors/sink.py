@@ -70,7 +70,6 @@ class WriteResult:
 
 
 class Sink(beam.PTransform[PCollection[Any], Any]):
-    own_steps: Sequence[Step] = ()  # What its options do to the rows before they are written.
     _connections_each = 1  # How many one worker opens.
     _most_connections: int | None = None  # By default --max_connections.
     _saved = False  # Whether the graph goes into a job that is run many times.
@@ -98,6 +97,11 @@ class Sink(beam.PTransform[PCollection[Any], Any]):
     def spread(self) -> Spread:
         """For a source that feeds this sink alone: its `Reshuffle`, which keeps within `--max_connections`."""
         return Spread(self._connections_each, self._most_connections)
+
+    @property
+    def own_steps(self) -> Sequence[Step]:
+        """What its options do to the rows before they are written."""
+        return ()
 
     def display_data(self) -> dict[str, Any]:
         """A sink adds its address, and never a secret or the reference to one."""

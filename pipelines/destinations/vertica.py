@@ -1,13 +1,11 @@
 """Vertica: a vertica:// URL."""
 
-from urllib.parse import urlsplit
-
 from connectors import VerticaCopyWrite
 from connectors.vertica.server import parse_url
 from connectors.vertica.session import ATOMIC_ONLY
 from pipelines.destinations import Output, table_name, table_options
 from pipelines.options import Options
-from pipelines.passwords import by_reference
+from pipelines.passwords import without_url_password
 from pipelines.runner import Runner
 from transforms import Rejects, UsageError
 
@@ -21,7 +19,7 @@ def destination(options: Options, runner: Runner, rejects: Rejects) -> Output:
         raise UsageError(ATOMIC_ONLY)
     if "timezone" in arguments:
         arguments["default_timezone"] = arguments.pop("timezone")
-    if literal := parse_url(url).get("password"):
-        arguments.setdefault("password", by_reference(literal, runner))
-        url = url.replace(f":{urlsplit(url).password}@", "@", 1)
+    parse_url(url)  # A malformed one may not give up all of its password.
+    url, reference = without_url_password(url, runner)
+    arguments.setdefault("password", reference)
     return Output(VerticaCopyWrite(url, table_name(options), rejects=rejects, **arguments))

@@ -48,7 +48,7 @@ def plan(options: RunOptions, beam_flags: Sequence[str]) -> Job:
         "table": '"' + out.text("table").replace('"', '""') + '"',
         "mode": mode,
         "password": options.password or (by_reference(password, runner) if password else None),
-        "new_columns": "ignore",
+        "new_columns": "add" if not to_vertica and out.text("mode") == "replace" else "ignore",
         "missing_columns": "allow",
         "allow_empty": True,
         "rejects": rejects,

@@ -2,13 +2,13 @@
 
 import re
 from dataclasses import dataclass, replace
-from datetime import tzinfo
+from datetime import datetime, tzinfo
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from transforms.cast.columns import cast
-from transforms.cast.parser import Cast
+from transforms.cast.parser import Cast, keep
 from transforms.cast.spelling import Spelling
 from transforms.column_types import TIMESTAMP, TIMESTAMPTZ
 from transforms.errors import UsageError
@@ -21,12 +21,22 @@ _FRACTION = re.compile(r"%L|%([1-9]?)N")
 _WRITTEN_AS_IN_C = re.compile("%[YymbBdejaAHIpMS%]")
 
 
-def wall_clock(instants: pa.Array, zone: tzinfo) -> pa.Array:
+def wall_clock(instants: pa.Array, zone: tzinfo) -> Cast:
     """Each instant as the zone's clocks showed it, by the offset of its own day."""
-    in_utc = instants.view(TIMESTAMP.storage)
+    in_utc = _in_calendar(instants.view(TIMESTAMP.storage))
     if (offset := zone.utcoffset(None)) is not None:
-        return pc.add(in_utc, pa.scalar(offset, pa.duration("us")))
-    return cast(pc.binary_join_element_wise(in_utc.cast(pa.string()), "Z", ""), TIMESTAMP, Spelling(zone=zone)).values
+        local = _in_calendar(pc.add(in_utc, pa.scalar(offset, pa.duration("us"))))
+    else:
+        local = cast(
+            pc.binary_join_element_wise(in_utc.cast(pa.string()), "Z", ""), TIMESTAMP, Spelling(zone=zone)
+        ).values
+    lost = pc.indices_nonzero(pc.and_(instants.is_valid(), local.is_null())).to_pylist()
+    return Cast(local, dict.fromkeys(lost, f"The time is not in the years 1 to 9999 in {zone}."))
+
+
+def _in_calendar(times: pa.Array) -> pa.Array:
+    inside = pc.and_(pc.greater_equal(times, datetime.min), pc.less_equal(times, datetime.max))
+    return keep(times, inside) if inside.false_count else times
 
 
 @dataclass(frozen=True)
@@ -42,10 +52,11 @@ class RubyPattern:
     def read(self, text: pa.Array) -> Cast:
         return cast(text, TIMESTAMPTZ, self.spelling())
 
-    def write(self, instants: pa.Array) -> pa.Array:
-        local = wall_clock(instants, self.zone)
+    def write(self, instants: pa.Array) -> Cast:
+        clock = wall_clock(instants, self.zone)
+        local = clock.values
         seconds = pc.floor_temporal(local, unit="second")
-        pieces: list[pa.Array | str] = [pc.if_else(instants.is_valid(), "", pa.scalar(None, pa.string()))]
+        pieces: list[pa.Array | str] = [pc.if_else(local.is_valid(), "", pa.scalar(None, pa.string()))]
         for part in self._parts():
             if fraction := _FRACTION.fullmatch(part):
                 digits = pc.ascii_lpad(pc.subtract(local, seconds).cast(pa.int64()).cast(pa.string()), 6, "0")
@@ -61,7 +72,7 @@ class RubyPattern:
                 raise UsageError(f"The timestamp format {self.text!r} has {part}, which cannot be written.")
             else:
                 pieces.append(part)
-        return pc.binary_join_element_wise(*pieces, "")
+        return Cast(pc.binary_join_element_wise(*pieces, ""), clock.faults)
 
     def _parts(self) -> list[str]:
         return _DIRECTIVE.split(_DIRECTIVE.sub(lambda found: _SHORTHANDS.get(found[0], found[0]), self.text))

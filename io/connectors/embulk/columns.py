@@ -49,7 +49,8 @@ class DeclaredColumns(Step):
                 converted = Cast(pa.nulls(len(batch), column.type.storage))
             values, column_type = converted.values, column.type
             if column.shown_in and column_type == TIMESTAMPTZ:
-                values, column_type = wall_clock(values, column.shown_in), TIMESTAMP
+                clock, column_type = wall_clock(values, column.shown_in), TIMESTAMP
+                values, converted = clock.values, Cast(clock.values, converted.faults | clock.faults)
             series.append(Series(typed_field(column.name, values, column_type), values))
             for row, reason in converted.faults.items():
                 faults[row].append(Fault(column=column.name, reason=reason))

@@ -10,14 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from connectors.postgres.geometry import check_geometry
+from connectors.staged.server_text import bent_values
 from transforms.arrow_values import to_json
 from transforms.cast import Cast, Spelling, cast
 from transforms.cast.parser import keep
 from transforms.column_types import ColumnType, Kind
-from transforms.errors import quoted
 
 _BOUNDS_OF_RANGES = {"date": "date", "ts": "timestamp without time zone", "tstz": "timestamp with time zone"}
-_CLOCK = r"^\s*\d\d?(:?\d\d){0,2}(\.\d+)?\s*([AaPp][Mm])?\s*$"
 
 
 def check_other(text: pa.Array, column_type: ColumnType, spelling: Spelling) -> Cast:
@@ -30,31 +29,13 @@ def check_other(text: pa.Array, column_type: ColumnType, spelling: Spelling) -> 
         if is_blank.true_count and re.fullmatch(r"uuid|jsonb?|inet|cidr|money|(time|interval)\b.*|\w+range", name):
             text = keep(text, pc.invert(is_blank))
         ranged = re.fullmatch(r"(date|ts|tstz)(?:multi)?range", name)
-        faults = _element_faults(text, _BOUNDS_OF_RANGES[ranged[1]], spelling) if ranged else _faults(text, name)
+        faults = _element_faults(text, _BOUNDS_OF_RANGES[ranged[1]], spelling) if ranged else bent_values(text, name)
     else:
         element = name.removesuffix("[]")
         if pc.starts_with(text, "[").true_count:
             text = pa.array([value and _from_json(value, element) for value in text.to_pylist()], pa.string())
         faults = _element_faults(text, element, spelling)
     return Cast(text, faults)
-
-
-def _faults(text: pa.Array, name: str) -> dict[int, str]:
-    checks = []
-    if timed := re.match(r"(?:time|interval)\b[^(]*(?:\((\d)\))?", name):
-        excess = rf"[:.]\d\d?\.\d{{{timed[1] or 6}}}0*[1-9]|\.\d{{{timed[1] or 6}}}0*[1-9]\d* *[Ss]"
-        checks.append((pc.match_substring_regex(text, excess), f"has more digits below a second than {name} can hold"))
-    if re.fullmatch(r"time(\(\d\))? without time zone", name):
-        checks.append(
-            (pc.invert(pc.match_substring_regex(text, _CLOCK)), "is not a time of day without date or offset")
-        )
-    if name == "money":
-        checks.append((pc.match_substring_regex(text, r"\.\d\d0*[1-9]"), "has more than two decimal places"))
-    return {
-        row: f"{quoted(text[row].as_py())} {problem}."
-        for bad, problem in checks
-        for row in pc.indices_nonzero(bad).to_pylist()
-    }
 
 
 def _element_faults(text: pa.Array, element: str, spelling: Spelling) -> dict[int, str]:
@@ -70,7 +51,7 @@ def _element_faults(text: pa.Array, element: str, spelling: Spelling) -> dict[in
     # The server gets the text as it stands, so our date formats and time zone cannot apply.
     as_the_server_reads = replace(spelling, date_formats=(), zone=None)
     faults = (
-        _faults(elements, element)
+        bent_values(elements, element)
         if element_type.kind is Kind.OTHER
         else cast(elements, element_type, as_the_server_reads).faults
     )

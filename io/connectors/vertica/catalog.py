@@ -3,16 +3,19 @@
 from dataclasses import dataclass
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from connectors.staged.fitting import matching_key
 from connectors.staged.policy import Policy
+from connectors.staged.server_text import bent_values
 from connectors.staged.shapes import Column, Target
 from connectors.vertica.connection import Connection
 from connectors.vertica.names import TableName, named
 from connectors.vertica.rules import VerticaRules
 from connectors.vertica.settings import Settings
-from connectors.vertica.type_names import definition
+from connectors.vertica.type_names import BINARY, definition
 from transforms.cast import Cast, Spelling
+from transforms.cast.parser import keep
 from transforms.column_types import ColumnType
 from transforms.errors import LoadError
 from transforms.names import match_columns
@@ -59,7 +62,7 @@ def describe(connection: Connection, table: TableName, settings: Settings, polic
     elif policy.keyed and not policy.key:
         raise LoadError(f"{table} does not exist, so --mode={policy.mode} needs --key to create it with.")
     rules = VerticaRules(settings, stated | (columns or {}), policy.key if columns is None else ())
-    return Described(found, Target(str(table), columns, key, stated, "UTC", _left_to_the_server, rules), rules)
+    return Described(found, Target(str(table), columns, key, stated, "UTC", _check_other, rules), rules)
 
 
 def _columns(connection: Connection, table: int) -> dict[str, Column]:
@@ -75,5 +78,7 @@ def _columns(connection: Connection, table: int) -> dict[str, Column]:
     }
 
 
-def _left_to_the_server(text: pa.Array, column_type: ColumnType, spelling: Spelling) -> Cast:
-    return Cast(text)
+def _check_other(text: pa.Array, column_type: ColumnType, spelling: Spelling) -> Cast:
+    if column_type != BINARY:  # No other such type has the empty string, so a file that quotes it means NULL.
+        text = keep(text, pc.not_equal(text, ""))
+    return Cast(text, bent_values(text, column_type.name))

@@ -1,5 +1,6 @@
 """What happens to each column around its cast: the conversions of `column_options`, and Vertica's own limits."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from datetime import date, datetime
@@ -22,6 +23,8 @@ from transforms.respell import cast_field
 from transforms.value_types import MOMENTS, VALUE_TYPES, convert
 
 _NULL_INTEGER = -(2**63)
+# A value of the right type that is too large or too precise is never turned into NULL.
+_MISTYPED = re.compile(r'"(?:[^"\\]|\\.)*" is not an? ')
 _HEX = r"^\\x(?:[0-9a-fA-F]{2})*$"
 
 
@@ -62,22 +65,23 @@ class VerticaRules(ColumnRules):
             converted, _ = cast_field(field, plain, result, Spelling())
         else:
             converted = convert(field.name, plain, source, result, pattern)
-        values = converted.values
+        final = Cast(converted.values)
         if result == TIMESTAMPTZ and wanted and wanted.kind is Kind.TEXT:
-            values, result = pattern.write(values), TEXT
+            final, result = pattern.write(converted.values), TEXT
         elif result == TIMESTAMPTZ and not (wanted and wanted.kind is Kind.TIMESTAMPTZ):
-            result = DATE if wanted == DATE else TIMESTAMP
-            values = wall_clock(values, pattern.zone).cast(result.storage)
-        return typed_field(field.name, values, result), Cast(values, converted.faults)
+            final, result = wall_clock(converted.values, pattern.zone), DATE if wanted == DATE else TIMESTAMP
+        values = final.values.cast(result.storage)
+        return typed_field(field.name, values, result), Cast(values, converted.faults | final.faults)
 
     def after_cast(self, key: str, converted: Cast, column_type: ColumnType) -> Cast:
         values, faults, known = converted.values, converted.faults, self.definition_of(key)
-        if faults and not self._settings.reject_on_materialized_type_error and column_type.kind is not Kind.TEXT:
+        mistyped = {row for row, reason in faults.items() if _MISTYPED.match(reason)}
+        if mistyped and column_type.kind is not Kind.OTHER and not self._settings.reject_on_materialized_type_error:
             self.notes.add(
-                f"Values that do not fit the type of {quoted(key)} were stored as NULL. "
+                f"Values of another type than {quoted(key)} were stored as NULL. "
                 "To reject their rows, set reject_on_materialized_type_error."
             )
-            faults = {}
+            faults = {row: reason for row, reason in faults.items() if row not in mistyped}
         found: dict[int, str] = {}
         for bad, problem in _limits(values, column_type, known):
             rows = pc.indices_nonzero(bad).to_pylist() if bad.true_count else []

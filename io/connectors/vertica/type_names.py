@@ -25,8 +25,8 @@ _STANDARD_NAMES = {
     **dict.fromkeys(["char", "varchar", "long varchar", "text"], "text"),
     **dict.fromkeys(["binary", "varbinary", "long varbinary"], "bytea"),
     **{name: name for name in ("boolean", "date", "uuid")},
-    "time": "time without time zone",
-    "timetz": "time with time zone",
+    "time": "time{} without time zone",
+    "timetz": "time{} with time zone",
 }
 _USUAL_BYTES = {"char": 1, "binary": 1, "varbinary": 80, "long varchar": 1 << 20, "long varbinary": 1 << 20}
 _CREATED = {

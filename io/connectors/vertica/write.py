@@ -18,6 +18,7 @@ from transforms.cast import Spelling
 from transforms.cast.spelling import zone_named
 from transforms.errors import UsageError
 from transforms.rejects import Rejects
+from transforms.step import Step
 
 _MODES = {"insert": "append", "drop_insert": "replace"}
 
@@ -157,7 +158,11 @@ class VerticaCopyWrite(StagedWrite):
             rejects or Rejects("100%" if abort_on_error is False else 0),
             raise_on_refusal=raise_on_refusal,
         )
-        self.own_steps = [JsonPayload(self.rejects)] if json_payload else []
+        self._json_payload = json_payload
+
+    @property
+    def own_steps(self) -> Sequence[Step]:
+        return [JsonPayload(self.rejects)] if self._json_payload else []
 
     def expand(self, rows: PCollection[Any]) -> Any:
         if not rows.is_bounded:
