@@ -15,8 +15,8 @@ from support import collect, pipeline, saved_rejects, write
 from transforms import Rejects
 from transforms.rejects import REJECTS
 
-WITH_PROXY = ["postgresql", "vertica"]
-KINDS = [*WITH_PROXY, "sqlite", pytest.param("mariadb", marks=pytest.mark.xdist_group("mariadb"))]
+WITH_PROXY = ["postgresql", "vertica", pytest.param("mariadb", marks=pytest.mark.xdist_group("mariadb"))]
+KINDS = [*WITH_PROXY, "sqlite"]
 
 
 class TableDatabase:
@@ -94,15 +94,19 @@ class Postgres(TableDatabase):
 
 
 class Sql(TableDatabase):
+    staging = {"trigger": b"COMMIT", "after": b"INSERT INTO _beamload_staging"}  # noqa: RUF012
+    publishing = creating = {"trigger": b"COMMIT", "after": b"INSERT INTO _beamload_loads"}  # noqa: RUF012
+
     def __init__(self, sql):
         self._url, self.run, self.query, self.tables = sql.url, sql.run, sql.rows, sql.tables
-        if sql.kind == "mysql":
-            self.run("ALTER DATABASE CHARACTER SET utf8mb4")
+        self.port = sql.engine.url.port
+        if sql.kind == "mysql":  # The suite's own tables name no character set.
+            sql.run("ALTER DATABASE CHARACTER SET utf8mb4")
 
-    def sink(self, table="t", **options):
+    def sink(self, table="t", port=None, **options):
         from connectors import SqlWrite
 
-        return SqlWrite(self._url, table, **options)
+        return SqlWrite(self._url.replace(f":{self.port}/", f":{port or self.port}/"), table, **options)
 
 
 @contextmanager

@@ -137,6 +137,16 @@ def test_table_that_dbfetch_made_is_carried_on(web, database):
     assert database.rows("SELECT pm25_standard FROM i2cerv ORDER BY updated") == [(1,), (2.5,)]
 
 
+def test_int_field_rejects_a_fraction_until_the_model_says_float(web, database):
+    database.run("CREATE TABLE t (id INTEGER PRIMARY KEY)", "ALTER TABLE t ADD COLUMN n int")
+    web.pages["/"] = [{"id": 1, "n": 1}, {"id": 2, "n": 2.5}]
+    model = "tablename: t\nfields: {id: {type: int, primary_key: true}, n: {type: int}}"
+    configure(model, web.url, connection=database.url)
+    assert "Give the field the type float" in fetch()["first_rejects"][0]["reason"]
+    write("models/m.yml", model.replace("{type: int}", "{type: float}"))
+    assert (fetch()["error"], database.rows()) == (None, [(1, 1), (2, 2.5)])
+
+
 def test_dates_of_every_spelling_become_utc(web):
     spellings = [1714557601, "1714557602", 1714557603.5, 1714557604000, "2024-05-01T10:00:05Z"]
     spellings += ["2024-05-01T12:00:06.25+02:00", "2024-05-01 10:00:07", "yesterday", None]

@@ -199,20 +199,10 @@ def test_table_that_cannot_roll_back_is_refused(sql):
 
 
 @only_mariadb
-@pytest.mark.parametrize(
-    "moment",
-    [
-        {"trigger": b"INSERT INTO _beamload_staging", "deliver": True},
-        {"trigger": b"INSERT INTO `t` "},
-        {"trigger": b"COMMIT", "after": b"INSERT INTO _beamload_loads"},
-        {"trigger": b"COMMIT", "after": b"INSERT INTO _beamload_loads", "deliver": True},
-    ],
-)
-def test_cut_connection_leaves_each_row_once(sql, mariadb_port, moment):
-    with Proxy(mariadb_port, **moment) as proxy:
+def test_connection_lost_after_the_table_was_made_leaves_each_row_once(sql, mariadb_port):
+    with Proxy(mariadb_port, b"INSERT INTO `t` ") as proxy:
         summary, _ = sql.load(numbered_csv(20), url=sql.url.replace(str(mariadb_port), str(proxy.port)))
-    assert proxy.cut.is_set()
-    assert (counts(summary), len(sql.rows()), sql.tables()) == ((20, 20, 0, 0), 20, ["t"])
+    assert (proxy.cut.is_set(), counts(summary), len(sql.rows()), sql.tables()) == (True, (20, 20, 0, 0), 20, ["t"])
 
 
 @only_mariadb

@@ -13,7 +13,7 @@ from transforms.arrow_values import standardize
 from transforms.batch import Mark, Series, path_of, series_of, typed_field, with_series
 from transforms.cast import Cast, Spelling, cast
 from transforms.cast.parser import keep
-from transforms.column_types import INTEGER, TIMESTAMP, TIMESTAMPTZ, ColumnType
+from transforms.column_types import FLOAT, INTEGER, TIMESTAMP, TIMESTAMPTZ, ColumnType
 from transforms.conversions import since_1970
 from transforms.errors import quoted
 from transforms.flatten import FlattenRecords
@@ -134,6 +134,10 @@ class ApplyModel(Step):
             numbers = cast(whole, INTEGER, Spelling())
             values, faults = numbers.values, numbers.faults
         converted = cast(values, column_type, Spelling())
+        if column_type == INTEGER and converted.faults:
+            no_numbers = cast(values, FLOAT, Spelling()).faults
+            advice = " Give the field the type float, or the transformation int."
+            faults = {row: text + advice for row, text in converted.faults.items() if row not in no_numbers} | faults
         return Cast(converted.values, converted.faults | faults)
 
 

@@ -20,6 +20,7 @@ from pipelines.job import Job
 from pipelines.passwords import by_reference, without_url_password
 from pipelines.runner import Runner
 from transforms import Rejects, UsageError
+from transforms.column_types import FLOAT
 from transforms.feed_model import LOCATION, ApplyModel, flatten_listed
 
 if TYPE_CHECKING:
@@ -52,6 +53,7 @@ class _Fetch:
                 mode="skip_existing",
                 key=model.key,
                 new_columns="add",
+                widen=[name for name, column_type in model.fields.items() if column_type == FLOAT],
                 password=password,
                 types={name: column_type.name for name, column_type in model.fields.items()},
                 timezone="UTC",

@@ -64,7 +64,8 @@ def widen_columns(connection: Connection, table: TableName, columns: Collection[
         changes = [sql.SQL("ALTER {} TYPE {}").format(sql.Identifier(c.name), sql.SQL(c.declared)) for c in columns]
         connection.execute(sql.SQL("ALTER TABLE {} {}").format(table.sql, sql.SQL(", ").join(changes)))
     for each in columns:
-        connection.execute(_comment(table, each))
+        if each.inferred:  # Any other has the user's own comment.
+            connection.execute(_comment(table, each))
     return [f"Widened the column {each.name} to {each.declared}." for each in columns]
 
 

@@ -68,13 +68,18 @@ class Sqlite(Dialect):
         return super().sql_type(column_type, key_columns=0)
 
     def widen(self, connection: sa.Connection, column: sa.Column[Any], wider: sa.types.TypeEngine[Any]) -> None:
-        """BIGINT and NUMERIC store values alike, and SQLite's manual allows such a change in the schema's text."""
+        """Integer and NUMERIC columns store values alike, so SQLite's manual allows a change of the schema's text."""
         run, table = connection.exec_driver_sql, column.table.name
         before = run("SELECT sql FROM sqlite_master WHERE type = 'table' AND name = ?", (table,)).scalar_one()
-        name = re.escape(connection.dialect.identifier_preparer.quote_identifier(column.name))
-        after, found = re.subn(rf"([(,]\s*{name} )BIGINT\b", rf"\g<1>{wider.compile(connection.dialect)}", before)
-        if found != 1:
-            raise LoadError(f"{table} was redefined by hand, so change the type of {quoted(column.name)} by hand too.")
+        name = re.escape(column.name.replace('"', '""'))
+        definition = rf"""(?i)([(,]\s*["`\[]?{name}["`\]]?\s+)(?:BIG|SMALL)?INT(?:EGER)?\b"""
+        after, found = re.subn(definition, rf"\g<1>{wider.compile(connection.dialect)}", before)
+        # A table's rows are stored by its INTEGER PRIMARY KEY, and a strict table has no NUMERIC.
+        is_row_id = self.numbers_itself(column, self.declared_types(connection, column.table)[column.name])
+        if found != 1 or is_row_id or re.search(r"(?i)\)[^)]*\bSTRICT\b[^)]*$", before):
+            raise LoadError(
+                f"The column {quoted(column.name)} of {table} cannot be widened in place. Change it by hand."
+            )
         version = run("PRAGMA schema_version").scalar_one()
         run("PRAGMA writable_schema = ON")
         run("UPDATE sqlite_master SET sql = ? WHERE type = 'table' AND name = ?", (after, table))

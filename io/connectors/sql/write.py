@@ -40,6 +40,7 @@ class SqlWrite(StagedWrite):
         only_new_files: Skip files that the table has had. The source must be given this sink, as `sink=`.
         new_columns: For input columns that the table lacks: `fail`, `add` or `ignore`. `add` also widens a column
             of integers whose type was inferred.
+        widen: Columns of integers that `add` may widen too, although their type was declared.
         missing_columns: For table columns without a default that a file lacks: `allow`, or `fail` as replace does.
         allow_empty: Let `replace` empty the table when the input has no rows.
         password: `env:NAME`, `file:PATH` or a `beam.Secret`, resolved on each worker.
@@ -61,6 +62,7 @@ class SqlWrite(StagedWrite):
         load_id: str | None = None,
         only_new_files: bool = False,
         new_columns: NewColumns = "fail",
+        widen: Sequence[str] = (),
         missing_columns: MissingColumns | None = None,
         allow_empty: bool = False,
         password: SecretReference | None = None,
@@ -81,6 +83,7 @@ class SqlWrite(StagedWrite):
             load_id=load_id,
             only_new_files=only_new_files,
             allow_empty=allow_empty,
+            widen=tuple(widen),
         )
         super().__init__(
             self._table, policy, Spelling.of(date_format, timezone), rejects, raise_on_refusal=raise_on_refusal

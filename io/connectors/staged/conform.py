@@ -16,7 +16,7 @@ from connectors.staged.sparse import even_parts, find_strays
 from transforms.arrow_values import standardize
 from transforms.batch import is_undecided, lines_of, origin_of, series_of, stated_type, with_series, without_lines
 from transforms.cast import Cast, Spelling, cast
-from transforms.column_types import DECIMAL, EMPTY, INTEGER, TEXT, ColumnType, Kind, common_type
+from transforms.column_types import DECIMAL, EMPTY, TEXT, ColumnType, Kind, common_type
 from transforms.json.values import as_json
 from transforms.names import match_columns
 from transforms.paths import FlatName, dotted
@@ -119,7 +119,7 @@ class Conformer:
         self._types[key] = wanted = fixed or common_type(seen, stated_type(field) or natural)
         converted, finding = cast_field(field, values, wanted, self._spelling)
         self._keep(field, finding)
-        if converted.faults and wanted == INTEGER and self._may_widen(key):
+        if converted.faults and wanted.kind is Kind.INTEGER and self._may_widen(key):
             wider, _ = cast_field(field, values, DECIMAL, self._spelling)
             if len(wider.faults) < len(converted.faults):
                 self._types[key] = self._fixed[key] = DECIMAL

@@ -21,6 +21,7 @@ class Policy:
     load_id: str | None = None
     only_new_files: bool = False
     allow_empty: bool = False
+    widen: tuple[str, ...] = ()  # Columns of integers that may be widened, although their type was declared.
     bulk_size: int | None = None
 
     def __post_init__(self) -> None:

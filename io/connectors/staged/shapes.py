@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from connectors.staged.policy import Policy
 from transforms.batch import LINE, Origin
 from transforms.cast import Cast, Spelling
-from transforms.column_types import INTEGER, ColumnType
+from transforms.column_types import INTEGER, ColumnType, Kind
+from transforms.names import fold
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,8 @@ class Column:
 
     def may_widen(self, policy: Policy) -> bool:
         """Whether a fraction turns this column of integers into one of decimals, instead of being rejected."""
-        return self.inferred and self.type == INTEGER and policy.new_columns == "add"
+        allowed = (self.inferred and self.type == INTEGER) or fold(self.name) in map(fold, policy.widen)
+        return allowed and self.type.kind is Kind.INTEGER and policy.new_columns == "add"
 
 
 class ColumnRules:

@@ -48,8 +48,8 @@ class StagedWrite(Sink):
 
     def display_data(self) -> dict[str, Any]:
         policy = {name: value for name, value in asdict(self._policy).items() if value}
-        key = {"key": ", ".join(self._policy.key)} if self._policy.key else {}
-        return super().display_data() | policy | key | {"table": self._destination.table}
+        listed = {name: ", ".join(value) for name, value in policy.items() if isinstance(value, tuple)}
+        return super().display_data() | policy | listed | {"table": self._destination.table}
 
     def new_load(self, *, folder: str | None = None, in_process: bool = False) -> Load:
         run = Run(secrets.token_hex(8), self._policy, in_process, saved=self._saved)
