@@ -114,7 +114,7 @@ def test_literal_password_is_not_a_reference():
     ("module", "options", "variables"),
     [
         ("csv_to_pg", ["--output=postgresql://loader:{password}@{host}/postgres"], {}),
-        ("json_to_pg", ["--output={url}?password={password}"], {}),
+        ("json_to_pg", ["--output={url}?password={password}&sslpassword={password}"], {}),
         ("load", ["--output=host=127.0.0.1 port={port} user=loader dbname=postgres password={password}"], {}),
         ("load", ["--output={url}", "--password=env:SHOP_PASSWORD"], {"SHOP_PASSWORD": PASSWORD}),
         ("json_to_pg", ["--output={url}", "--password=file:password.txt"], {}),

@@ -13,8 +13,12 @@ from transforms.errors import LoadError, UsageError
 SecretReference = str | beam.Secret
 
 
+def is_reference(text: str) -> bool:
+    return text.startswith(("env:", "file:", "gcp:projects/"))
+
+
 def check_reference(reference: SecretReference) -> None:
-    if isinstance(reference, str) and not reference.startswith(("env:", "file:", "gcp:projects/")):
+    if isinstance(reference, str) and not is_reference(reference):
         raise UsageError(
             "Give the password as env:NAME or file:PATH, so that it stays out of the pipeline. "
             "One in Google's Secret Manager is gcp:projects/PROJECT/secrets/NAME/versions/latest."

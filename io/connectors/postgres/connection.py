@@ -61,6 +61,8 @@ class Server:
         parameters |= _LIVENESS | self.parameters
         if self.password is not None:
             parameters |= {"password": secrets.resolve(self.password)}
+        if secrets.is_reference(key_password := parameters.get("sslpassword", "")):
+            parameters |= {"sslpassword": secrets.resolve(key_password)}
         # Text in a binary COPY is read in the client's encoding.
         parameters |= {"client_encoding": "UTF8", "application_name": f"{self.name} {label}" if self.name else label}
         try:
