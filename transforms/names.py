@@ -4,12 +4,14 @@ import hashlib
 import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import lru_cache
 from itertools import count
 
 _LONGEST_NAME_BYTES = 63
 _SYSTEM_COLUMNS = {"cmax", "cmin", "ctid", "tableoid", "xmax", "xmin"}
 
 
+@lru_cache(maxsize=16_384)
 def fold(name: str) -> str:
     """Lower-case a name and join its runs of letters and digits with underscores."""
     lowered = unicodedata.normalize("NFC", name.lower())

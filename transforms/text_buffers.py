@@ -21,6 +21,13 @@ def text_offsets(text: pa.Array) -> NDArray[np.int32]:
     return np.frombuffer(text.buffers()[1], np.int32, len(text) + 1, 4 * text.offset)
 
 
+def has_letters(text: pa.Array) -> NDArray[np.bool_]:
+    """For each value, whether it has a byte that comes after the digits. It is quick when few have."""
+    offsets, found = text_offsets(text), np.zeros(len(text), bool)
+    found[np.searchsorted(offsets - offsets[0], np.flatnonzero(text_bytes(text) > ord("9")), "right") - 1] = True
+    return found
+
+
 @dataclass(frozen=True)
 class Digits:
     """Where the parts of plainly written numbers, such as -12.50, lie in their bytes. A NULL counts as 0."""
@@ -34,14 +41,19 @@ class Digits:
     @classmethod
     def of(cls, text: pa.Array) -> Self | None:
         """None unless every value is an optional minus sign, digits, and optionally a point with more digits."""
+        if text_bytes(text).max(initial=0) > ord("9"):
+            return None
         text = text.fill_null("0") if text.null_count else text
         data, offsets = text_bytes(text), text_offsets(text)
-        starts, lengths = offsets[:-1] - offsets[0], np.diff(offsets)
-        if not lengths.all() or data.max(initial=0) > ord("9"):
+        starts, lengths = offsets[:-1] - offsets[0], offsets[1:] - offsets[:-1]
+        if not lengths.all():
             return None
         negative = data.take(starts) == ord("-")
         other_marks = np.count_nonzero(data < ord("0")) - np.count_nonzero(negative)
-        found = pc.find_substring(text, ".").to_numpy() if other_marks else np.full(len(text), -1, np.int32)
+        if not other_marks:
+            whole = lengths - negative
+            return cls(data, negative, starts + lengths, whole, np.zeros_like(whole)) if whole.all() else None
+        found = pc.find_substring(text, ".").to_numpy()
         has_point = found >= 0
         if other_marks != np.count_nonzero(has_point):
             return None

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from transforms.cast.parser import BadValueError, Form, Parser, keep
 from transforms.column_types import ColumnType
-from transforms.text_buffers import Digits, text_bytes
+from transforms.text_buffers import Digits, has_letters, text_bytes
 
 MOST_DIGITS = 1000  # On each side of the point.
 _FINITE = r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]{1,5})?"
@@ -75,6 +75,8 @@ def decimal_parser(target: ColumnType) -> Parser:
 
     def convert(text: pa.Array) -> pa.Array:
         digits = Digits.of(text)
+        if digits is None and (odd := has_letters(text)).any():  # Such as exponents, which doubles have now and then.
+            digits = Digits.of(text := keep(text, pa.array(~odd)))
         if digits is None or digits.whole.max(initial=0) > whole or digits.fraction.max(initial=0) > scale:
             raise pa.ArrowInvalid("not plain decimals of this size")
         return text

@@ -55,7 +55,14 @@ class Parser:
         values = self.forms[0].convert_all(text)
         if values is not None and values.null_count == text.null_count:
             return Cast(values)
-        text = pc.ascii_trim(text, PADDING)
+        if values is None:
+            return self._parse_by_forms(text)
+        odd = pc.and_(text.is_valid(), values.is_null())
+        rest, rows = self._parse_by_forms(text.filter(odd)), pc.indices_nonzero(odd).to_numpy()
+        return Cast(replace_where(values, odd, rest.values), {int(rows[row]): why for row, why in rest.faults.items()})
+
+    def _parse_by_forms(self, text: pa.Array) -> Cast:
+        text, values = pc.ascii_trim(text, PADDING), None
         text = keep(text, pc.not_equal(text, ""))
         for form in self.forms:
             rest = text if values is None else keep(text, values.is_null())
@@ -77,9 +84,14 @@ class Parser:
                 reasons[code] = str(error)
         rows = zip(pc.indices_nonzero(odd).to_pylist(), encoded.indices.to_pylist(), strict=True) if reasons else ()
         return Cast(
-            pc.replace_with_mask(values, odd, pa.array(parsed, values.type).take(encoded.indices)),
+            replace_where(values, odd, pa.array(parsed, values.type).take(encoded.indices)),
             {row: reasons[code] for row, code in rows if code in reasons},
         )
+
+
+def replace_where(values: pa.Array, wanted: pa.Array, others: pa.Array) -> pa.Array:
+    """`others` has a value for each wanted row."""
+    return pc.replace_with_mask(values, wanted, others) if len(others) else values
 
 
 def keep(values: pa.Array, wanted: pa.Array) -> pa.Array:

@@ -123,8 +123,10 @@ class _Layout:
         expected = np.frombuffer(b"".join(self.pieces), np.uint8)
         found = text_bytes(spans.take(np.arange(0, cuts.size, 2, dtype=np.int32))).reshape(len(rows), -1)
         same = (found == expected).all(axis=1)
-        rows, first_values = rows[same], np.flatnonzero(same).astype(np.int32) * np.int32(2 * len(self.pieces)) + 1
-        columns = [spans.take(first_values + 2 * number) for number in range(len(self.paths))]
+        # The values are gathered in their order first, so that picking a column out of them stays within the cache.
+        gaps = spans.take(np.arange(1, cuts.size - 1, 2, dtype=np.int32))
+        rows, first_values = rows[same], np.flatnonzero(same).astype(np.int32) * np.int32(len(self.pieces))
+        columns = [gaps.take(first_values + number) for number in range(len(self.paths))]
         good = np.ones(len(rows), bool)
         for values, may_open in zip(columns, self.may_open, strict=True):
             good[invalid(values)] = False

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from transforms.text_buffers import Digits, text_bytes, text_offsets
+from transforms.text_buffers import Digits, has_letters, text_bytes, text_offsets
 
 T = TypeVar("T")
 Rows = NDArray[np.intp]
@@ -19,7 +19,6 @@ MOST_DEPTH = 100
 TOO_DEEP = f"The record is nested more than {MOST_DEPTH} levels deep."
 QUOTE, BACKSLASH, OPEN_OBJECT, OPEN_ARRAY = b'"\\{['
 _WORDS = pa.array(["true", "false", "null"])
-_NUMBER = r"^-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?$"
 _any_value = msgspec.json.Decoder(msgspec.Raw).decode
 
 
@@ -54,28 +53,24 @@ def decode_each(decode: Callable[[Any], T], texts: pa.Array, instead: T) -> tupl
 
 def invalid(texts: pa.Array) -> Rows:
     """The rows that do not hold exactly one JSON value, with no space around it."""
-    first = first_bytes(texts)
-    if _all_plain_numbers(texts) or (first == QUOTE).all() and _all_plain_strings(texts):  # noqa: RUF021
+    if _all_plain_numbers(texts):
         return np.empty(0, np.intp)
-    scalar = (first != QUOTE) & (first != OPEN_OBJECT) & (first != OPEN_ARRAY)
-    rows = np.flatnonzero(scalar & ~pc.is_in(texts, _WORDS).to_numpy(zero_copy_only=False))
-    numbers = texts.take(rows)
-    bad = (
-        rows[:0]
-        if _all_plain_numbers(numbers)
-        else rows[_as_mask(pc.invert(pc.match_substring_regex(numbers, _NUMBER)))]
+    first = first_bytes(texts)
+    is_string, is_number = first == QUOTE, first <= ord("9")
+    is_number &= ~is_string
+    doubtful = (
+        ~pc.is_in(texts, _WORDS).to_numpy(zero_copy_only=False)
+        if (first > OPEN_ARRAY).any()
+        else np.ones(len(texts), bool)
     )
-    rows = np.flatnonzero(~scalar)
-    others = texts.take(rows)
-    if (first[rows] == QUOTE).all() and _all_plain_strings(others):
-        return bad
+    if is_string.any() and _all_plain_strings(texts if is_string.all() else texts.filter(is_string)):
+        doubtful &= ~is_string
+    if is_number.any() and _all_plain_numbers(texts.filter(plain := is_number & ~has_letters(texts))):
+        doubtful &= ~plain
+    others = texts.filter(doubtful)
     values, _ = decode_each(_any_value, others, msgspec.Raw(b""))
     lengths = np.fromiter(map(len, values), np.int32, len(values))
-    return np.concatenate([bad, rows[lengths != np.diff(text_offsets(others))]])
-
-
-def _as_mask(truths: pa.Array) -> NDArray[np.bool_]:
-    return np.asarray(truths.to_numpy(zero_copy_only=False))
+    return np.flatnonzero(doubtful)[lengths != np.diff(text_offsets(others))]
 
 
 def _all_plain_numbers(texts: pa.Array) -> bool:
