@@ -35,7 +35,7 @@ taskmanager.memory.jvm-metaspace.size: 640m
 taskmanager.numberOfTaskSlots: 2
 rest.address: localhost
 restart-strategy.type: fixed-delay
-restart-strategy.fixed-delay.attempts: 1
+restart-strategy.fixed-delay.attempts: 2
 restart-strategy.fixed-delay.delay: 100 ms
 """
 _NEW_SOCKET = "import socket, sys; socket.send_fds(socket.socket(fileno=0), [b'.'], [socket.socket().detach()])"

@@ -7,4 +7,5 @@ JOBS = {
     "csv_to_pg": ["--input=gs://shop/*.csv", *_TO_POSTGRES],
     "json_to_pg": ["--input=gs://shop/*.jsonl", "--point=at:lon,lat", *_TO_POSTGRES],
     "feed_to_sql": ["--input=https://example.com/feed", "--output=mysql://loader@db/shop", "--table=t", _SECRET],
+    "file_to_vertica": ["--input=gs://shop/*.parquet", "--output=vertica://loader@db/shop", "--table=t", _SECRET],
 }

@@ -1,77 +1,132 @@
-"""The load protocol on a real, embedded Flink. It runs in a network namespace, and reaches PostgreSQL by its socket."""
+"""Jobs on a real Flink: one standing cluster, whose workers have only the installed package."""
 
 import json
 import os
+import re
+import shutil
+import signal
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
-from support import counts, numbered_csv, saved_rejects, write
+from connectors.postgres.local import LocalServer
+from flink_cluster import EMBEDDED, HOME, INSTALLED, STANDING, WORKERS, Flink, wait_for
+from support import ROOT, counts, numbered_csv, saved_rejects, write
 
-HERE = Path(__file__).parent / "flink"
-JAR = HERE / "target/job-server.jar"
-FLINK = ["--runner=FlinkRunner", "--parallelism=2", "--flink_version=1.20", f"--flink_job_server_jar={JAR}"]
-RESTARTS = "restart-strategy.type: fixed-delay\nrestart-strategy.fixed-delay.attempts: 2\n"
+pytestmark = [
+    pytest.mark.skipif(not INSTALLED and "CI" not in os.environ, reason="run scripts/setup-flink first"),
+    pytest.mark.xdist_group("flink"),
+]
+PLACES = ["--rejects=rejects.jsonl", "--report=report.json"]
 
-pytestmark = pytest.mark.skipif(not JAR.exists() and "CI" not in os.environ, reason="run scripts/setup-flink first")
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory, server):
+    with Flink(tmp_path_factory.mktemp("flink")) as running:
+        running.reach(server.port)
+        yield running
 
 
 @pytest.fixture
-def url(db, server):
-    return server.url.replace("/postgres?", f"/{db.name}?")
+def flink(cluster):
+    yield cluster
+    cluster.cancel_jobs()
 
 
-def on_flink(*arguments):
-    command = [sys.executable, HERE.parent.parent / "scripts/isolated", sys.executable, *arguments, *FLINK]
-    return subprocess.run(
-        command, capture_output=True, text=True, timeout=200, env=os.environ | {"NO_GCE_CHECK": "true"}
-    )
+def launch(flink, module, *arguments, status=0):
+    done = flink.run(flink.python, "-m", f"pipelines.{module}", *arguments)
+    assert (done.returncode, "Traceback" in done.stdout) == (status, False), done.stdout[-5000:]
+    return done.stdout
 
 
 def report():
-    return counts(json.loads(Path("report.json").read_text()))
+    return json.loads(Path("report.json").read_text())
 
 
-def assert_each_row_once(db, rows):
-    assert (db.rows("SELECT count(*), count(DISTINCT id) FROM t"), db.tables()) == ([(rows, rows)], ["t"])
+def assert_each_row_once(db, rows, table="t"):
+    assert db.rows(f"SELECT count(*), count(DISTINCT id) FROM {table}") == [(rows, rows)]
+    assert not any(name.startswith("_beamload") for name in db.tables())
 
 
-def test_command_gives_the_right_counts_rejects_and_exit_status(db, url):
+def test_readmes_command_runs_a_template_on_an_embedded_flink(server_folder):
+    assert re.search(r"^scripts/flink +#", (ROOT / "README.md").read_text(), re.MULTILINE)
+    # All is set up already, and must not be installed again under the other tests.
+    shutil.copytree(ROOT / "scripts", "scripts")
+    for script in ("setup", "setup-flink"):
+        write(f"scripts/{script}", "#!/bin/sh\n")
+    for name in (".venv", "pipelines", "tests"):
+        Path(name).symlink_to(ROOT / name)
+    home = server_folder / "flink"
+    try:
+        environment = os.environ | {"BEAMLOAD_HOME": str(home)}
+        done = subprocess.run(["scripts/flink"], capture_output=True, text=True, env=environment, timeout=200)
+        assert (done.returncode, done.stderr) == (0, "")
+        assert ("Loaded 5 rows into public.example_orders" in done.stdout, "Café table" in done.stdout) == (True, True)
+    finally:
+        if (home / "server/postmaster.pid").exists():
+            LocalServer(home / "server").stop("immediate")
+
+
+def test_refused_load_has_its_counts_rejects_and_exit_status(flink, db):
     db.run("CREATE TABLE t (id int PRIMARY KEY, note text)")
-    write("t.csv", numbered_csv(100_000) + "x,bad\nragged\n7,again\n")
-    load = [
-        "-m",
-        "pipelines.csv_to_pg",
-        "--input=t.csv",
-        f"--output={url}",
-        "--report=report.json",
-        "--rejects=rejects.jsonl",
-    ]
-    for options, status, written in [([], 1, 0), (["--max_rejects=3"], 0, 100_000)]:
-        done = on_flink(*load, *options)
-        assert (done.returncode, report()) == (status, (100_003, written, 3, 0)), done.stderr
-        assert [reject["line"] for reject in saved_rejects()] == [100_002, 100_003, 100_004]
-        assert "Traceback" not in done.stderr
-        assert_each_row_once(db, written)
+    write("t.csv", numbered_csv(100_000) + "x,bad\n1,2,3\n7,again\n")
+    capped = ["--max_connections=1", "--max_rejects=2"]
+    output = launch(flink, "csv_to_pg", "--input=t.csv", f"--output={db.url}", *capped, *PLACES, *STANDING, status=1)
+    assert "3 of 100,003 rows were rejected" in output
+    assert counts(report()) == (100_003, 0, 3, 0)
+    assert [reject["line"] for reject in saved_rejects()] == [100_002, 100_003, 100_004]
+    assert flink.rest(f"jobs/{flink.jobs()[-1]['jid']}/exceptions")["exceptionHistory"]["entries"] == []
+    assert_each_row_once(db, 0)
 
 
-def test_workers_mistake_reaches_the_user_as_one_message(db, url):
+def test_workers_mistake_reaches_the_user_as_one_message(flink, db):
     db.run("CREATE TABLE t (a int)")
-    done = on_flink("-m", "pipelines.csv_to_pg", f"--input={write('t.csv', 'b')}", f"--output={url}")
-    assert (done.returncode, "Traceback" in done.stderr) == (1, False), done.stderr
-    assert 't.csv has columns that public.t lacks: "b"' in done.stderr
+    arguments = ["--input=" + write("t.csv", "b"), f"--output={db.url}", f"--temp_location={Path.cwd()}/shared"]
+    output = launch(flink, "csv_to_pg", *arguments, *STANDING, "--flink_submit_uber_jar", status=1)
+    assert re.fullmatch(r'Error: \S+t.csv has columns that public.t lacks: "b".*\nNothing was loaded.\n', output)
+    assert [path for path in Path("shared").rglob("*") if path.is_file()] == []
 
 
-@pytest.mark.parametrize("moment", ["mid-load", "after the commit"])
-@pytest.mark.parametrize(("existing", "style"), [(False, "atomic"), (True, "atomic"), (True, "chunk")])
-def test_restart_leaves_exactly_the_inputs_rows(db, url, moment, existing, style):
-    if existing:
-        db.run("CREATE TABLE t (id int, note text)")
-    write("t.csv", numbered_csv(20_000) + "ragged\n")
-    write("conf/config.yaml", RESTARTS)
-    done = on_flink(HERE / "failing_job.py", moment, url, style, f"--flink_conf_dir={Path('conf').absolute()}")
-    assert (done.returncode, Path("failed").exists()) == (0, True), done.stderr[-3000:]
-    assert (report(), len(saved_rejects())) == ((20_001, 20_000, 1, 0), 1)
-    assert_each_row_once(db, 20_000)
+def test_killed_worker_leaves_exactly_the_inputs_rows(flink, db):
+    db.run("CREATE TABLE t (id int, note text)")
+    write("t.csv", numbered_csv(1_000_000) + "1,2,3\n")
+    arguments = ["csv_to_pg", "--input=t.csv", f"--output={db.url}", "--table=t", "--max_rejects=1", *PLACES]
+    job = flink.popen(flink.python, "-m", "pipelines.run", *arguments, *STANDING, stdout=subprocess.PIPE, text=True)
+    staged = "SELECT count(*) FROM pg_class WHERE relname ^@ '_beamload_staging' AND pg_relation_size(oid) > 5e6"
+    wait_for(lambda: db.value(staged))
+    for worker in flink.worker_pids():
+        os.kill(worker, signal.SIGKILL)
+    assert ("Loaded 1,000,000 rows" in job.communicate(timeout=200)[0], job.returncode) == (True, 0)
+    assert flink.rest(f"jobs/{flink.jobs()[-1]['jid']}/exceptions")["exceptionHistory"]["entries"]
+    assert (counts(report()), len(saved_rejects())) == ((1_000_001, 1_000_000, 1, 0), 1)
+    assert_each_row_once(db, 1_000_000)
+
+
+def test_restarts_in_mid_load_and_after_the_commit_leave_exactly_the_inputs_rows(flink, db):
+    db.run("CREATE TABLE existing (id int, note text); CREATE TABLE chunked (LIKE existing)")
+    write("t.csv", numbered_csv(20_000) + "1,2,3\n")
+    done = flink.run(flink.python, ROOT / "tests/flink/failing_job.py", db.url, *STANDING)
+    assert (done.returncode, Path("mid-load").exists(), Path("after the commit").exists()) == (0, True, True), (
+        done.stdout
+    )
+    assert list(map(counts, report())) == [(20_001, 20_000, 1, 0)] * 3
+    for table in ("new", "existing", "chunked"):
+        assert_each_row_once(db, 20_000, table)
+        assert len(saved_rejects(f"{table}.jsonl")) == 1
+
+
+def test_job_jar_loads_each_file_of_a_growing_folder_once(flink, db):
+    arguments = ["csv_to_pg", "--input=in/*.csv", f"--output={db.url}", "--table=t", "--only_new_files", *PLACES]
+    jar = Path("job.jar").absolute()
+    output = launch(flink, "run", *arguments, *EMBEDDED, *WORKERS, f"--output_executable_path={jar}")
+    assert (output, Path("report.json").exists(), db.tables()) == (
+        f"Saved the job as {jar}. It has not run.\n",
+        False,
+        [],
+    )
+    for name, rows, start in [("a", 30, 0), ("b", 20, 30)]:
+        write(f"in/{name}.csv", numbered_csv(rows, start))
+        done = flink.run(HOME / "bin/flink", "run", jar)
+        assert (done.returncode, counts(report())) == (0, (rows, rows, 0, 0)), done.stdout
+        assert_each_row_once(db, start + rows)

@@ -1,4 +1,4 @@
-"""A load that fails once, at the moment named by its first argument. The rest are its URL, commit style and flags."""
+"""Three loads that fail once in mid-load, and once after they have all committed. Takes a URL and Beam's flags."""
 
 import json
 import sys
@@ -10,26 +10,33 @@ from apache_beam.options.pipeline_options import PipelineOptions
 from connectors import CsvRead, PostgresWrite
 from transforms import Rejects
 
-moment, url, commit, *flags = sys.argv[1:]
+url, *flags = sys.argv[1:]
+here = Path.cwd()
 
 
-def fail_once(element, now):
-    if now and not Path("failed").exists():
-        Path("failed").touch()
+def fail_once(element, moment, now=True):
+    if now and not (here / moment).exists():
+        (here / moment).touch()
         raise RuntimeError("a planned failure")
     return element
 
 
-sink = PostgresWrite(url, "t", commit=commit, rejects=Rejects(1, "rejects.jsonl"))
 with beam.Pipeline(options=PipelineOptions(flags)) as p:
-    result = (
-        p
-        | CsvRead("t.csv", batched=True, chunk_bytes=50_000, sink=sink)
-        | beam.Map(lambda batch: fail_once(batch, moment == "mid-load" and "15000" in batch["id"].to_pylist()))
-        | sink
-    )
+    summaries = []
+    for table, commit in [("new", "atomic"), ("existing", "atomic"), ("chunked", "chunk")]:
+        sink = PostgresWrite(url, table, commit=commit, rejects=Rejects(1, here / f"{table}.jsonl"))
+        result = (
+            p
+            | f"Read {table}" >> CsvRead(here / "t.csv", batched=True, chunk_bytes=200_000, sink=sink)
+            | f"Fail {table}"
+            >> beam.Map(lambda batch: fail_once(batch, "mid-load", "15000" in batch["id"].to_pylist()))
+            | f"Write {table}" >> sink
+        )
+        summaries.append(result.summary)
     (
-        result.summary
-        | beam.Map(lambda summary: fail_once(summary, moment == "after the commit"))
-        | beam.Map(lambda summary: Path("report.json").write_text(json.dumps(summary)))
+        summaries
+        | beam.Flatten()
+        | beam.combiners.ToList()
+        | beam.Map(fail_once, "after the commit")
+        | beam.Map(lambda all_three: (here / "report.json").write_text(json.dumps(all_three)))
     )
