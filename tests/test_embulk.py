@@ -118,8 +118,10 @@ def test_json_parser_takes_declared_columns_or_is_the_payload(stand_in):
     assert stand_in.rows("r_id, r_u_name") == [("1", "a"), ("x", None)]
 
 
-def test_csv_column_is_the_payload(stand_in):
-    parser = {"columns": [{"name": "json", "type": "string"}], "quote": None, "delimiter": "\t"}
+@pytest.mark.parametrize(
+    "parser", [{"type": "none"}, {"columns": [{"name": "json", "type": "string"}], "quote": None, "delimiter": "\t"}]
+)
+def test_line_or_csv_column_is_the_payload(stand_in, parser):
     run('{"a": 1, "b": "x,y"}\n', parser, on(stand_in, json_payload=True))
     assert stand_in.rows("a, b") == [(1, "x,y")]
 

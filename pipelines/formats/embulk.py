@@ -36,9 +36,11 @@ _WHOLE_RECORD = Declared("record", (), JSON, RubyPattern("", zone_named("UTC")))
 
 def plan(options: RunOptions, beam_flags: Sequence[str]) -> Job:
     runner, config = Runner(options.runner, beam_flags), Section.read(options.file)
-    given, out = Input.of(config.section("in")), config.section("out")
+    out = config.section("out")
     config.sections("filters")  # An empty list is fine, and a filter's keys are named as unsupported.
     to_vertica = out.choice("type", {"vertica": True, "postgresql": False})
+    json_payload = to_vertica and out.flag("json_payload")
+    given = Input.of(config.section("in"), json_payload=json_payload)
     mode = out.choice("mode", _VERTICA_MODES, "insert") if to_vertica else out.choice("mode", _POSTGRES_MODES)
     strict = (to_vertica and out.flag("abort_on_error")) or given.stops_on_invalid_record
     usual_limit = "0" if strict else _ALL_BUT_EVERY_ROW if mode in ("replace", "drop_insert") else "100%"
@@ -56,10 +58,10 @@ def plan(options: RunOptions, beam_flags: Sequence[str]) -> Job:
         **options.pick("password", "load_id", "only_new_files", "new_columns", "missing_columns"),
     }
     # A JSON parser's record is itself the payload, so it is read only once.
-    is_payload = to_vertica and out.flag("json_payload") and given.is_json and not given.columns
+    is_payload = json_payload and given.is_json and not given.columns
     columns = given.columns or ([] if is_payload else [_WHOLE_RECORD])
     if to_vertica:
-        sink = _vertica(out, columns, shared | {"json_payload": out.flag("json_payload") and not is_payload})
+        sink = _vertica(out, columns, shared | {"json_payload": json_payload and not is_payload})
     else:
         sink, columns = _postgres(out, columns, shared)
     paths = given.paths()

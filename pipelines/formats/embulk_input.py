@@ -35,10 +35,11 @@ class Input:
     stops_on_invalid_record: bool
 
     @classmethod
-    def of(cls, section: Section) -> "Input":
+    def of(cls, section: Section, *, json_payload: bool) -> "Input":
         section.choice("type", {"file": None})
         parser = section.section("parser")
-        is_json = parser.choice("type", {"csv": False, "json": True})
+        # The parser `none` gives each line as it is, so as a payload its file is JSON Lines.
+        is_json = parser.choice("type", {"csv": False, "json": True} | ({"none": True} if json_payload else {}))
         zone, pattern = parser.text("default_timezone", "UTC"), parser.text("default_timestamp_format", _DEFAULT_FORMAT)
         declared = parser.sections("columns", () if is_json else REQUIRED)
         columns = [_column(each, zone, pattern, is_json) for each in declared]
