@@ -1,0 +1,20 @@
+"""A Kafka topic."""
+
+import re
+
+from connectors import KafkaWrite
+from pipelines.destinations import Output, table_name
+from pipelines.options import Options
+from pipelines.passwords import without_url_password
+from pipelines.runner import Runner
+from transforms import Rejects
+
+
+def destination(options: Options, runner: Runner, rejects: Rejects) -> Output:
+    url, password = without_url_password(options.output or "", runner)
+    arguments = {"password": password} | options.pick("password", "key", "kafka_settings", "envelope")
+    if options.envelope:
+        arguments |= options.pick("decimal_format", "time_precision")
+    topic = None if re.search(r"://[^/?]*/[^?]", url) else table_name(options)
+    sink = KafkaWrite(url, topic, rejects=rejects, raise_on_refusal=False, **arguments)
+    return Output(sink, wants_types=lambda: True)
