@@ -10,6 +10,8 @@ WRITING = "how to write"
 VERTICA = "writing to Vertica"
 READING = "reading"
 WEB = "reading from the web"
+TABLES = "reading tables"
+TOPICS = "Kafka and GridDB"
 SHAPING = "changing rows on the way"
 BAD_ROWS = "bad rows"
 RUNNING = "running"
@@ -22,7 +24,7 @@ def option(group: str, metavar: str | None, help: str, default: Any = None, **ar
     return field(default=value, metadata={"group": group, "argument": {"help": help, **kind, **argument}})
 
 
-def named(metavar: str, help: str) -> Any:
+def named(metavar: str, help: str, group: str = SHAPING) -> Any:
     """An option that does something to one column, and may be repeated for others."""
 
     def name_and_value(text: str) -> tuple[str, str]:
@@ -31,7 +33,7 @@ def named(metavar: str, help: str) -> Any:
             raise argparse.ArgumentTypeError(f"write it as {metavar}")
         return name, value
 
-    return option(SHAPING, metavar, f"{help}; repeatable", type=name_and_value, action="append")
+    return option(group, metavar, f"{help}; repeatable", type=name_and_value, action="append")
 
 
 def numbers(text: str) -> list[float]:
@@ -163,6 +165,23 @@ class Options:
     parallel: int | None = option(WEB, "N", "locations to read at a time (default: 64)", type=int)
     max_bytes: int | None = option(WEB, "N", "the limit of one answer (default: 1 GiB)", type=int)
     max_pages: int | None = option(WEB, "N", "the limit of one location's pages (default: 10,000)", type=int)
+
+    input_table: str | None = option(TABLES, "NAME", "the table or container to read (default: --table)")
+    input_password: str | None = option(TABLES, "REFERENCE", "as --password, for the table or topic that is read")
+    query: str | None = option(TABLES, "SQL", "a SELECT to read from PostgreSQL")
+    split_by: str | None = option(TABLES, "COLUMN", "whose ranges the workers share (default: the primary key)")
+    incrementing_column: str | None = option(TABLES, "NAME", "read only new rows, by an integer that grows")
+    timestamp_column: str | None = option(TABLES, "NAME", "read only new and changed rows, by their time")
+    delay_seconds: float | None = option(TABLES, "N", "leave younger rows for a later read", type=float)
+    positions: str | None = option(TABLES, "FOLDER", "where to remember how far it has read (default: per user)")
+
+    kafka_settings: list[tuple[str, str]] | None = named("NAME:VALUE", "one of librdkafka's settings", TOPICS)
+    key_column: str | None = option(TOPICS, "NAME", "add a column with the key of each message that is read")
+    envelope: bool = option(TOPICS, None, "write Kafka Connect's schema and payload")
+    decimal_format: str | None = option(TOPICS, "NAME", "in an envelope: base64 (default) or numeric")
+    time_precision: str | None = option(TOPICS, "NAME", "in an envelope: exact (default), milliseconds or microseconds")
+    time_series: bool = option(TOPICS, None, "create the container as a time series, whose times are in --key")
+    webapi_url: str | None = option(TOPICS, "URL", "GridDB's Web API, for Kafka Connect's properties")
 
     max_rejects: str = option(BAD_ROWS, "N|N%", "how many may be set aside (default: 0, so one stops the load)", "0")
     rejects: str | None = option(BAD_ROWS, "PATH",

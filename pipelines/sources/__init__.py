@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from connectors import files
 from transforms.errors import UsageError
 
-BY_SCHEME = {"http": "http", "https": "http"}
+BY_SCHEME = {"http": "http", "https": "http", "kafka": "kafka", "postgres": "postgres", "postgresql": "postgres"}
+BY_SCHEME |= dict.fromkeys(["griddb", "griddb+http", "griddb+https"], "griddb")
 FILE_FORMATS = {
     "csv": (".csv", ".tsv", ".psv", ".txt"),
     "json": (".json", ".jsonl", ".ndjson", ".geojson"),

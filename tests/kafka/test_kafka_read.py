@@ -64,7 +64,7 @@ def test_unreadable_messages_are_rejects_and_the_partition_goes_on(broker, topic
         b"\0\0\0\0\7avro": "schema registry",
         b"": "not a JSON object",
         b'[{"id": 7}, {"id": 8}]': "not a JSON object",
-        b'{"id": "x"}': "whole number",
+        b'{"id": "x"}': "not an integer",
         b'{"id": 13}': "check constraint",
         b'{"id": 9, "stray": 1}': "no such column",
         json.dumps({f"k{n}": n for n in range(2000)}).encode(): "different fields",

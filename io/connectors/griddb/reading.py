@@ -63,7 +63,7 @@ class ContainerTable:
         for rows in pages:
             values = zip(*rows, strict=True) if rows else [()] * len(columns)
             fields, arrays = zip(*map(decode, columns, values, columns.values()), strict=True)
-            batch = pa.RecordBatch.from_arrays(arrays, schema=pa.schema(fields))
+            batch = pa.RecordBatch.from_arrays(list(arrays), schema=pa.schema(fields))
             yield Applied(len(rows), with_origin(batch, Origin(self._label, None, 0, 0)))
 
     def close(self) -> None:
