@@ -7,6 +7,7 @@ from importlib import import_module
 from connectors import files
 from pipelines.destinations import Output, choose_destination
 from pipelines.example import EXAMPLE, prepare_example
+from pipelines.inferred import inferred_casts
 from pipelines.job import Job, chain
 from pipelines.options import Options
 from pipelines.runner import Runner
@@ -18,7 +19,6 @@ from transforms import LoadError, Rejects, UsageError
 def plan(options: Options, beam_flags: Sequence[str]) -> Job:
     runner = Runner(options.runner, beam_flags, following=options.follow)
     options.pick("input", "format", "output", "max_rejects", "rejects")
-    rejects = Rejects(options.max_rejects, options.rejects)
     if options.input is None:
         if options.format != "csv" or options.output not in (None, "local"):
             raise UsageError("Name what to load with --input.")
@@ -26,12 +26,18 @@ def plan(options: Options, beam_flags: Sequence[str]) -> Job:
         prepare_example(options)
     inputs = options.input or []
     kind = choose_source(inputs, options.format)
+    # A message cannot be mended where it is, so one that is bad must not end the job that follows its topic.
+    usual_limit = "100%" if kind == "kafka" and options.follow else 0
+    rejects = Rejects(options.max_rejects or usual_limit, options.rejects)
     input_files = files_at_hand(options, runner, kind)
     destination = import_module(f"pipelines.destinations.{choose_destination(options.output)}")
     output: Output = destination.destination(options, runner, rejects)
     source = import_module(f"pipelines.sources.{kind}").source(options, runner, output.sink)
+    changes = list(steps(options, rejects))
+    if kind == "csv" and input_files and output.wants_types():
+        changes += inferred_casts(source, changes, options, rejects)
     return replace(
-        chain(runner, source, list(steps(options, rejects)), output.sink),
+        chain(runner, source, changes, output.sink),
         files=input_files,
         closing_lines=output.closing_lines,
     )

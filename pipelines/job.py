@@ -40,12 +40,14 @@ def chain(runner: Runner, source: Any, steps: Sequence[Step], sink: Sink) -> Job
     return Job(runner, build)
 
 
-def _preview(source: Any, steps: Sequence[Step], sink: StagedWrite) -> Preview:
-    def batches() -> Iterator[tuple[pa.RecordBatch, list[Reject]]]:
-        for batch, rejects in source.batches():
-            for step in [*steps, *sink.own_steps]:
-                applied = step.apply(batch)
-                batch, rejects = applied.batch, [*rejects, *applied.rejects]
-            yield batch, rejects
+def applied_batches(source: Any, steps: Sequence[Step]) -> Iterator[tuple[pa.RecordBatch, list[Reject]]]:
+    """Each batch after the steps, and its rejects, with no pipeline."""
+    for batch, rejects in source.batches():
+        for step in steps:
+            applied = step.apply(batch)
+            batch, rejects = applied.batch, [*rejects, *applied.rejects]
+        yield batch, rejects
 
-    return preview(sink.new_load(), batches())
+
+def _preview(source: Any, steps: Sequence[Step], sink: StagedWrite) -> Preview:
+    return preview(sink.new_load(), applied_batches(source, [*steps, *sink.own_steps]))

@@ -183,7 +183,7 @@ class Options:
     time_series: bool = option(TOPICS, None, "create the container as a time series, whose times are in --key")
     webapi_url: str | None = option(TOPICS, "URL", "GridDB's Web API, for Kafka Connect's properties")
 
-    max_rejects: str = option(BAD_ROWS, "N|N%", "how many may be set aside (default: 0, so one stops the load)", "0")
+    max_rejects: str = option(BAD_ROWS, "N|N%", "how many may be set aside (default: 0, so one stops the load)", "")
     rejects: str | None = option(BAD_ROWS, "PATH",
                                  "where to save them, as JSON Lines (default: a place that is printed)")
 

@@ -30,8 +30,7 @@ def run(source, sink, limit=0, *flags):
 
 def read_all(source):
     with pipeline() as p:
-        rows = collect(p | source)
-    return rows
+        return collect(p | source)
 
 
 def wait_until(condition, seconds=90):
@@ -83,7 +82,9 @@ class GridDb:
 
     def create(self, columns, rows=(), *, key=False, kind="COLLECTION"):
         """`columns` is like "id LONG, at TIMESTAMP MICROSECOND"."""
-        fields = [dict(zip(["name", "type", "timePrecision"], each.split(), strict=False)) for each in columns.split(",")]
+        fields = [
+            dict(zip(["name", "type", "timePrecision"], each.split(), strict=False)) for each in columns.split(",")
+        ]
         definition = {"container_name": self.name, "container_type": kind, "rowkey": key, "columns": fields}
         self.call("POST", "/containers", definition).raise_for_status()
         if rows:
@@ -93,7 +94,9 @@ class GridDb:
         return self.call("PUT", f"/containers/{self.name}/rows", rows)
 
     def rows(self):
-        return sorted(self.call("POST", "/tql", [{"name": self.name, "stmt": "select *"}]).json()[0]["results"], key=str)
+        return sorted(
+            self.call("POST", "/tql", [{"name": self.name, "stmt": "select *"}]).json()[0]["results"], key=str
+        )
 
     def info(self):
         return self.call("GET", f"/containers/{self.name}/info").json()

@@ -76,11 +76,22 @@ def test_row_that_the_server_refuses_is_found_and_its_neighbours_are_stored_once
 
 
 def test_every_scalar_type_comes_back(griddb):
-    types = {kind.lower(): kind for kind in ["BYTE", "SHORT", "INTEGER", "FLOAT", "GEOMETRY"]} | {"nano": "TIMESTAMP(9)"}
+    types = {kind.lower(): kind for kind in ["BYTE", "SHORT", "INTEGER", "FLOAT", "GEOMETRY"]} | {
+        "nano": "TIMESTAMP(9)"
+    }
     row = {
-        **{"byte": -128, "short": 300, "integer": 2**31 - 1, "float": 0.5, "geometry": "POINT(1 2)"},
-        **{"nano": "2024-01-02T03:04:05.123456789Z", "long": 2**63 - 1, "double": 0.1, "bool": True, "blob": b"\0"},
-        **{"micro": datetime(2024, 1, 2, 3, 4, 5, 678901, UTC), "string": 'é"\n😀'},
+        "byte": -128,
+        "short": 300,
+        "integer": 2**31 - 1,
+        "float": 0.5,
+        "geometry": "POINT(1 2)",
+        "nano": "2024-01-02T03:04:05.123456789Z",
+        "long": 2**63 - 1,
+        "double": 0.1,
+        "bool": True,
+        "blob": b"\0",
+        "micro": datetime(2024, 1, 2, 3, 4, 5, 678901, UTC),
+        "string": 'é"\n😀',
     }
     rows = [row | {"Prix payé": Decimal("1.10")}, dict.fromkeys(row) | {"long": 0}]
     summary, _ = run(lambda _: beam.Create([rows]) | beam.FlatMap(list), sink_for(griddb, types=types, key="long"))

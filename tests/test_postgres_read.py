@@ -65,10 +65,19 @@ def test_dicts_hold_python_values(db):
     db.run(TYPES)
     first, second, third = read_all(PostgresRead(db.url, query="SELECT * FROM s ORDER BY id -- all of it\n;"))
     assert first == {
-        **{"id": 1, "note": '\ufeffa,"b"\r\n\\.', "price": Decimal("1.10"), "ratio": pytest.approx(0.1), "gift": True},
-        **{"day": date(2024, 2, 29), "seen": datetime(2024, 1, 1, 21, 34, 5, 678901, UTC), "clock": time(12, 30)},
-        **{"tag": UUID("a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11"), "doc": {"a": 1.5}, "data": b"\0\xff"},
-        **{"list": "{1,NULL}", "feels": "calm"},
+        "id": 1,
+        "note": '\ufeffa,"b"\r\n\\.',
+        "price": Decimal("1.10"),
+        "ratio": pytest.approx(0.1),
+        "gift": True,
+        "day": date(2024, 2, 29),
+        "seen": datetime(2024, 1, 1, 21, 34, 5, 678901, UTC),
+        "clock": time(12, 30),
+        "tag": UUID("a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11"),
+        "doc": {"a": 1.5},
+        "data": b"\0\xff",
+        "list": "{1,NULL}",
+        "feels": "calm",
     }
     assert (second["note"], second["day"], second["data"]) == ("", "infinity", b"")
     assert set(third.values()) == {3, None}

@@ -5,10 +5,15 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from connectors.csv import CsvRead as CsvRead
+    from connectors.griddb import GridDbRead as GridDbRead
+    from connectors.griddb import GridDbWrite as GridDbWrite
     from connectors.http_json import HttpJsonRead as HttpJsonRead
     from connectors.json import JsonRead as JsonRead
+    from connectors.kafka import KafkaRead as KafkaRead
+    from connectors.kafka import KafkaWrite as KafkaWrite
     from connectors.parquet import ParquetRead as ParquetRead
     from connectors.postgres import PostgresWrite as PostgresWrite
+    from connectors.postgres.read import PostgresRead as PostgresRead
     from connectors.sink import WriteResult as WriteResult
     from connectors.sql import SqlWrite as SqlWrite
     from connectors.summary import Summary as Summary
@@ -16,9 +21,14 @@ if TYPE_CHECKING:
 
 _MODULES = {
     "CsvRead": "csv",
+    "GridDbRead": "griddb",
+    "GridDbWrite": "griddb",
     "HttpJsonRead": "http_json",
     "JsonRead": "json",
+    "KafkaRead": "kafka",
+    "KafkaWrite": "kafka",
     "ParquetRead": "parquet",
+    "PostgresRead": "postgres.read",
     "PostgresWrite": "postgres",
     "SqlWrite": "sql",
     "Summary": "summary",

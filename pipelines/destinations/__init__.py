@@ -16,7 +16,7 @@ from transforms.names import fold
 # With no scheme it is libpq's connection string, or `local`.
 BY_SCHEME = {"": "postgres", "postgres": "postgres", "postgresql": "postgres"}
 BY_SCHEME |= dict.fromkeys(["sqlite", "mysql", "mariadb", "mssql", "oracle"], "sql")
-BY_SCHEME |= {"vertica": "vertica"}
+BY_SCHEME |= {"vertica": "vertica", "kafka": "kafka", "griddb": "griddb"}
 _TABLE_OPTIONS = (
     *("mode", "key", "commit", "load_id", "only_new_files", "new_columns", "missing_columns", "allow_empty"),
     *("types", "date_format", "timezone"),
@@ -27,6 +27,7 @@ _TABLE_OPTIONS = (
 class Output:
     sink: Sink
     closing_lines: Callable[[], Iterable[str]] = tuple  # Printed after a load that succeeded.
+    wants_types: Callable[[], bool] = bool  # Whether CSV text should be given types before it arrives.
 
 
 def choose_destination(url: str | None) -> str:
@@ -43,9 +44,11 @@ def choose_destination(url: str | None) -> str:
 
 def table_name(options: Options) -> str:
     inputs = options.input or [""]
-    path = re.sub(r"(?i)^https?://[^/?]*([^?]*).*", r"\1", inputs[0])  # The rest of an address may hold secrets.
-    from_file = "" if len(inputs) > 1 else fold(re.split(r"[.*?\[]", os.path.basename(path))[0])
-    if not (table := options.pick("table").get("table") or from_file):
+    path = re.sub(
+        r"(?i)^(?:https?|kafka|griddb[+a-z]*)://[^/?]*([^?]*).*", r"\1", inputs[0]
+    )  # The rest of an address may hold secrets.
+    from_file = "" if len(inputs) > 1 or options.query else fold(re.split(r"[.*?\[]", os.path.basename(path))[0])
+    if not (table := options.pick("table").get("table") or options.input_table or from_file):
         raise UsageError("Name the table with --table.")
     return str(table)
 

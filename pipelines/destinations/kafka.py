@@ -12,7 +12,8 @@ from transforms import Rejects
 
 def destination(options: Options, runner: Runner, rejects: Rejects) -> Output:
     url, password = without_url_password(options.output or "", runner)
-    arguments = {"password": password} | options.pick("password", "key", "kafka_settings", "envelope")
+    arguments = options.pick("password", "key", "kafka_settings", "envelope")
+    arguments.setdefault("password", password)
     if options.envelope:
         arguments |= options.pick("decimal_format", "time_precision")
     topic = None if re.search(r"://[^/?]*/[^?]", url) else table_name(options)

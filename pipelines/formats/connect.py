@@ -100,7 +100,9 @@ def _database(file: Properties, options: RunOptions, runner: Runner) -> Callable
     cluster, _, database = parts.path.strip("/").partition("/")
     base = api.rstrip("/") if "/dbs/" in api else f"{api.rstrip('/')}/griddb/v2/{cluster}/dbs/{database or 'public'}"
     base = base.replace("://", f"://{quote(user, safe='')}@", 1)
-    return lambda table, **settings: GridDbRead(base, table.strip('"'), password=password, **options.pick("verify"), **settings)
+    return lambda table, **settings: GridDbRead(
+        base, table.strip('"'), password=password, **options.pick("verify"), **settings
+    )
 
 
 def _libpq(url: str, user: str, stated: dict[str, str]) -> str:

@@ -5,8 +5,8 @@ from typing import Any
 
 from pipelines.formats import RunOptions
 from pipelines.formats.properties import Properties
-from pipelines.runner import Runner
 from pipelines.passwords import by_reference, without_url_password
+from pipelines.runner import Runner
 from transforms import UsageError
 
 _ALIKE = ("security.protocol", "sasl.mechanism", "compression.type", "client.id")
@@ -27,7 +27,9 @@ def kafka_client(file: Properties, options: RunOptions, runner: Runner) -> tuple
     if re.search(r"://[^/?]*/[^?]", url):
         raise UsageError("--output names only the brokers here, since topic.prefix and each table name the topic.")
     settings = {name: value for name in _ALIKE if (value := setting(name))}
-    login = dict(re.findall(r"""(username|password)\s*=\s*["']?((?<=")[^"]*|(?<=')[^']*)""", setting("sasl.jaas.config")))
+    login = dict(
+        re.findall(r"""(username|password)\s*=\s*["']?((?<=")[^"]*|(?<=')[^']*)""", setting("sasl.jaas.config"))
+    )
     if "username" in login:
         settings["sasl.username"] = login["username"]
     password = given.get("password") or password or secret(login.get("password", ""), runner)

@@ -76,7 +76,9 @@ def test_unreadable_messages_are_rejects_and_the_partition_goes_on(broker, topic
     summary, rejects = load(db, url, "100%", commit=commit)
     assert (counts(summary), ids(db), ledger(db)) == ((13, 1, 11, 1), [1], [(12, None)])
     assert [(each["source"], each["line"]) for each in rejects] == [(f"{topic} partition 0", n) for n in range(11)]
-    assert [each["reason"] for each, part in zip(rejects, bad.values(), strict=True) if part not in each["reason"]] == []
+    assert [
+        each["reason"] for each, part in zip(rejects, bad.values(), strict=True) if part not in each["reason"]
+    ] == []
     assert rejects[0]["record"] == "not json"
 
 

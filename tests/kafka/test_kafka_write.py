@@ -22,10 +22,11 @@ TYPES = """
     CREATE TABLE s (id smallint, n bigint, ratio real, gift boolean, note text, price numeric(10,3), amount numeric,
         day date, seen timestamptz, clock time, data bytea);
     INSERT INTO s VALUES
-        (1, 9007199254740993, 0.1, true, E'é"\\n'::text, 27.1, -1.28, '1969-12-31', '1969-12-31 23:59:59.999Z', '12:30', '\\x00ff'),
+        (1, 9007199254740993, 0.1, true, E'é"\\t', 27.1, -1.28, '1969-12-31',
+            '1969-12-31 23:59:59.999Z', '12:30', '\\x00ff'),
         (2, -1, 3, false, '', 0, 123456789012345678901234567890, '2024-02-29', '2024-01-02 03:04:05Z', '00:00', '');
     INSERT INTO s (id) VALUES (3)
-""".replace("\\n", "\\t")
+"""
 
 
 def publish(url, rows, limit=0, **options):
@@ -82,7 +83,9 @@ def test_kafkas_own_converter_reads_our_envelopes_and_we_read_its(broker, topic,
         lambda rejects: PostgresWrite(db.url, "t", rejects=rejects),
     )
     assert db.types() == db.types("s") | {"price": "numeric"}
-    assert db.texts("t", "id") == [text for (text,) in db.rows("SELECT s::text FROM s, (VALUES (1), (2)) v ORDER BY id")]
+    assert db.texts("t", "id") == [
+        text for (text,) in db.rows("SELECT s::text FROM s, (VALUES (1), (2)) v ORDER BY id")
+    ]
 
 
 def test_value_that_connect_would_bend_is_a_reject_unless_the_user_chooses(broker, topic, url, db):
@@ -122,7 +125,10 @@ def test_sasl_over_tls_works_both_ways_and_no_message_shows_the_password(broker,
     publish(url, [{"n": 1}], password="env:RIGHT", kafka_settings=trust)
     ((batch, _),) = KafkaRead(url, password="env:RIGHT", kafka_settings=trust).batches()
     assert batch["n"].to_pylist() == [1]
-    for settings, password, cause in [(trust, "env:WRONG", "Authentication failed"), ({}, "env:RIGHT", "verify failed")]:
+    for settings, password, cause in [
+        (trust, "env:WRONG", "Authentication failed"),
+        ({}, "env:RIGHT", "verify failed"),
+    ]:
         with pytest.raises(LoadError, match=cause) as failure:
             KafkaWrite(url, password=password, kafka_settings=settings).new_load().check()
         assert "hunter2" not in str(failure.value)

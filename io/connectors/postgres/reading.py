@@ -142,7 +142,9 @@ class _Relation:
             )
             for name, operator, text in where
         ]
-        return sql.SQL("SELECT {} FROM {} WHERE {}").format(values, rows, sql.SQL(" AND ").join(tests or [sql.SQL("true")]))
+        return sql.SQL("SELECT {} FROM {} WHERE {}").format(
+            values, rows, sql.SQL(" AND ").join([sql.SQL("true"), *tests])
+        )
 
     def _columns(self, connection: Connection) -> dict[str, ColumnType]:
         result = connection.execute(self._select(sql.SQL("*"), []) + sql.SQL(" LIMIT 0")).pgresult

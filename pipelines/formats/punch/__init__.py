@@ -69,7 +69,7 @@ def _sink(bolt: Node, options: RunOptions, runner: Runner) -> PostgresWrite:
             make_conninfo(user=settings.get("username"), dbname=settings.get("database")),
             settings["table"],
             password=password or None,
-            rejects=Rejects(options.max_rejects, options.rejects),
+            rejects=Rejects(options.max_rejects or 0, options.rejects),
             raise_on_refusal=False,
             **arguments | options.pick("mode", "key", "commit", "date_format", "timezone", "staging_schema"),
         )
