@@ -38,8 +38,10 @@ class Follow(beam.PTransform[PBegin, PCollection[Any]]):
     once polls take longer than its interval. On the local runner, nothing after a shuffle of the output runs.
     """
 
-    def __init__(self, poll: Callable[[Any], Polled], seconds: float) -> None:
+    def __init__(self, poll: Callable[[Any], Polled], seconds: float, at_end: Callable[[Any], object] = bool) -> None:
+        """A local job that is told to end gives `at_end` the position that its next poll would have got."""
         super().__init__()
+        self._at_end = at_end
         if not seconds > 0:
             raise UsageError("The time between polls must be more than 0 seconds.")
         self._poll = poll
@@ -50,7 +52,7 @@ class Follow(beam.PTransform[PBegin, PCollection[Any]]):
         if local:
             _prepare_local_runner(begin.pipeline)
         polled: PCollection[Any] = (
-            begin | beam.Impulse() | "Poll" >> beam.ParDo(_Poll(self._poll, self._seconds, local))
+            begin | beam.Impulse() | "Poll" >> beam.ParDo(_Poll(self._poll, self._seconds, self._at_end, local))
         )
         return mark_capped(polled)  # One worker polls.
 
@@ -114,7 +116,10 @@ _WATERMARK = beam.DoFn.WatermarkEstimatorParam(WalltimeWatermarkEstimator.defaul
 
 
 class _Poll(beam.DoFn):
-    def __init__(self, poll: Callable[[Any], Polled], seconds: float, local: bool) -> None:
+    def __init__(
+        self, poll: Callable[[Any], Polled], seconds: float, at_end: Callable[[Any], object], local: bool
+    ) -> None:
+        self._at_end = at_end
         self._poll = poll
         self._seconds = seconds
         self._local = local
@@ -128,6 +133,7 @@ class _Poll(beam.DoFn):
                 monitor.stopped.wait(min(left, _GLANCE_SECONDS))
                 monitor.check()
             if monitor.ending:
+                self._at_end(upcoming.position)
                 return
         polled = self._poll(upcoming.position)
         wait = 0 if polled.has_more else self._seconds

@@ -23,6 +23,9 @@ from transforms.tally import Tally
 
 _ADVANCES = "advances"
 
+# By stream, the positions before the last poll. And what that poll added.
+_Progress = tuple[dict[str, Position | None], Sequence[Advance]]
+
 
 class PolledRead(beam.PTransform[PBegin, PCollection[Any]]):
     """Reads up to the source's present end, or with `follow` does so for ever.
@@ -61,7 +64,8 @@ class PolledRead(beam.PTransform[PBegin, PCollection[Any]]):
             spread = self._sink.spread() if self._sink else beam.Reshuffle()
             parts, advances = planned.parts | "Spread" >> spread, planned[_ADVANCES]
         else:
-            parts, advances = begin | Follow(_Poll(self._source, self._positions), self._poll_seconds), None
+            poll = _Poll(self._source, self._positions)
+            parts, advances = begin | Follow(poll, self._poll_seconds, poll.save), None
         reader = _Read(self._source, batched=self._batched, collects_rejects=self._rejects is not None)
         read = parts | "Read" >> beam.ParDo(reader).with_outputs(REJECTS, TALLIES, main="data")
         if self._rejects:
@@ -103,10 +107,13 @@ class _Poll:
     def _reader(self) -> Reader:
         return self._source.open()
 
-    def __call__(self, previous: tuple[dict[str, Position | None], Sequence[Advance]] | None) -> Polled:
+    def save(self, previous: _Progress | None) -> None:
+        if self._positions and previous and previous[1]:
+            self._positions.save(previous[1])
+
+    def __call__(self, previous: _Progress | None) -> Polled:
+        self.save(previous)
         known, delivered = previous or ({}, ())
-        if self._positions and delivered:
-            self._positions.save(delivered)
         known = known | {advance.stream: advance.after for advance in delivered}
 
         def positions_of(streams: Sequence[str]) -> list[Position | None]:
