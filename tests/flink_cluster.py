@@ -10,7 +10,7 @@ import sys
 import threading
 import time
 import venv
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
@@ -24,7 +24,7 @@ EMBEDDED = ["--runner=FlinkRunner", "--parallelism=2", "--flink_version=1.20", f
 WORKERS = ["--environment_type=EXTERNAL", "--environment_config=localhost:50000"]
 STANDING = [*EMBEDDED, *WORKERS, "--flink_master=localhost:8081"]
 # Short-lived programs start sooner without the optimising compiler.
-QUICK_START = "-XX:TieredStopAtLevel=1"
+_QUICK_START = "-XX:TieredStopAtLevel=1"
 
 _CONFIG = """
 jobmanager.rpc.address: localhost
@@ -44,11 +44,11 @@ _NEW_SOCKET = "import socket, sys; socket.send_fds(socket.socket(fileno=0), [b'.
 class Flink:
     """`with Flink(folder) as flink:`. Its workers run `flink.python`, which has Beamload installed and no source."""
 
-    def __init__(self, folder: Path, java_flags: str = QUICK_START) -> None:
+    def __init__(self, folder: Path) -> None:
         self._folder = folder
         self.python = folder / "venv/bin/python"
         self._own = {"FLINK_CONF_DIR": str(folder), "FLINK_LOG_DIR": str(folder), "FLINK_PID_DIR": str(folder)}
-        self._own |= {"JAVA_TOOL_OPTIONS": f"{java_flags} -Djava.io.tmpdir={folder}", "NO_GCE_CHECK": "true"}
+        self._own |= {"JAVA_TOOL_OPTIONS": f"{_QUICK_START} -Djava.io.tmpdir={folder}", "NO_GCE_CHECK": "true"}
         self._processes: list[subprocess.Popen[bytes]] = []
         self._listeners: list[socket.socket] = []
 
@@ -65,10 +65,10 @@ class Flink:
         self._processes.append(self._holder)
         try:
             for part in ("jobmanager", "taskmanager"):
-                self._start(part, [HOME / f"bin/{part}.sh", "start-foreground"], {})
+                self._start(part, [HOME / f"bin/{part}.sh", "start-foreground"])
             _install(self._folder)
             pool = [self.python, "-m", "apache_beam.runners.worker.worker_pool_main", "--service_port=50000"]
-            self._pool = self._start("workers", pool, {"PATH": f"{self.python.parent}:{os.environ['PATH']}"})
+            self._pool = self._start("workers", [f"PATH={self.python.parent}:{os.environ['PATH']}", *pool])
             wait_for(lambda: self._slots() == 2)
         except BaseException:
             self.__exit__()
@@ -84,10 +84,14 @@ class Flink:
                 os.killpg(process.pid, signal.SIGKILL)
             process.communicate()
 
-    def popen(self, *command: Any, env: Mapping[str, str] | None = None, **options: Any) -> "subprocess.Popen[Any]":
+    def inside(self, *command: Any) -> list[str]:
+        """The command, made to run in the namespace."""
         as_user = ["--user", "--preserve-credentials"] if os.geteuid() else []
-        entered = ["nsenter", f"--target={self._holder.pid}", "--net", *as_user, *map(str, command)]
-        return subprocess.Popen(entered, env={**os.environ, **self._own, **(env or {})}, **options)
+        settings = map("=".join, self._own.items())
+        return ["nsenter", f"--target={self._holder.pid}", "--net", *as_user, "env", *settings, *map(str, command)]
+
+    def popen(self, *command: Any, **options: Any) -> "subprocess.Popen[Any]":
+        return subprocess.Popen(self.inside(*command), **options)
 
     def run(self, *command: Any, **options: Any) -> "subprocess.CompletedProcess[str]":
         """Standard error is part of the output."""
@@ -142,9 +146,9 @@ class Flink:
         except OSError:
             return 0
 
-    def _start(self, name: str, command: list[Any], env: Mapping[str, str]) -> "subprocess.Popen[bytes]":
+    def _start(self, name: str, command: list[Any]) -> "subprocess.Popen[bytes]":
         with (self._folder / f"{name}.out").open("w") as log:
-            process = self.popen(*command, env=env, cwd=self._folder, stdout=log, stderr=log, start_new_session=True)
+            process = self.popen(*command, cwd=self._folder, stdout=log, stderr=log, start_new_session=True)
         self._processes.append(process)
         return process
 
