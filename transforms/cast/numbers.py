@@ -49,7 +49,7 @@ def float_parser(target: ColumnType) -> Parser:
         values = text.cast(target.storage)
         size = pc.abs(values)
         lowest, highest = (bound.as_py() for bound in pc.min_max(size).values())
-        if lowest and highest < exact_integers and not pc.is_nan(values).true_count:
+        if (lowest or _cannot_underflow(text)) and (highest or 0) < exact_integers and not pc.is_nan(values).true_count:
             return values
         # Arrow turns an overflow into infinity and an underflow into zero.
         return keep(values, pc.and_(pc.greater(size, 0.0), pc.less(size, exact_integers)))
@@ -67,6 +67,11 @@ def float_parser(target: ColumnType) -> Parser:
         return result
 
     return Parser([Form(_FINITE, convert)], parse_one)
+
+
+def _cannot_underflow(text: pa.Array) -> bool:
+    """Whether the values are short and have no exponent, so that each zero was written as one."""
+    return bool(text_bytes(text).max(initial=0) <= ord("9") and (pc.max(pc.binary_length(text)).as_py() or 0) <= 30)
 
 
 def decimal_parser(target: ColumnType) -> Parser:
