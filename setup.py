@@ -42,6 +42,7 @@ setup(
             "pytest-xdist",
             "ruff",
             "setuptools>=77",
+            "trustme",
             "types-PyYAML",
             "types-tqdm",
         ],

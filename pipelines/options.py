@@ -8,6 +8,7 @@ from typing import Any
 PLACES = "what to load, and where"
 WRITING = "how to write"
 VERTICA = "writing to Vertica"
+OPENTSDB = "writing to OpenTSDB"
 READING = "reading"
 WEB = "reading from the web"
 TABLES = "reading tables"
@@ -70,6 +71,17 @@ def pairs(text: str) -> list[tuple[str, str]]:
     return [(name.strip(), value.strip()) for name, _, value in found]
 
 
+def renamed(text: str) -> list[tuple[str, str]]:
+    """Reads NAME,NAME:NEW_NAME."""
+    return pairs(",".join(each if ":" in each else f"{each}:{each}" for each in text.split(",")))
+
+
+def true_or_false(text: str) -> bool:
+    if text.lower() not in ("true", "false"):
+        raise argparse.ArgumentTypeError("write true or false")
+    return text.lower() == "true"
+
+
 def yaml_mapping(text: str) -> dict[str, Any]:
     import yaml  # Few loads need it.
 
@@ -110,6 +122,26 @@ class Options:
     json_payload: bool = option(VERTICA, None, "load the keys of the JSON object in each row's first column")
     column_options: Any = option(VERTICA, "YAML", "such as '{day: {type: DATE, timezone: Asia/Tokyo}}'",
                                  type=yaml_mapping)
+
+    timestamp: str | None = option(OPENTSDB, "COLUMN", "the points' time (default: timestamp)")
+    metrics: list[tuple[str, str]] | None = option(OPENTSDB, "A,B:NAME", "columns that each give a point "
+                                                   "(default: each row has a metric and a value)", type=renamed)
+    tags: list[tuple[str, str]] | None = option(OPENTSDB, "C,D:KEY", "columns that each give a tag", type=renamed)
+    fixed_tags: list[tuple[str, str]] | None = option(OPENTSDB, "KEY:VALUE,...", "tags for every point", type=pairs)
+    metric_prefix: str | None = option(OPENTSDB, "TEXT", "put before each metric's name")
+    integers: list[str] | None = option(OPENTSDB, "A,net.*", "metrics that hold integers, not floats", type=names)
+    truncate_timestamps: bool = option(OPENTSDB, None, "cut times to milliseconds, rather than reject finer ones")
+    batch_size: int | None = option(OPENTSDB, "N", "the most points in a request (default: 15,000)", type=int)
+    flush_interval: float | None = option(OPENTSDB, "N", "the most seconds that a row waits (default: 1)", type=float)
+    in_flight: int | None = option(OPENTSDB, "N", "requests at a time from each worker (default: 16)", type=int)
+    sync: bool | None = option(OPENTSDB, "true|false", "wait until HBase has the points (default)", type=true_or_false)
+    sync_timeout: float | None = option(OPENTSDB, "N", "seconds that the server waits (default: 30)", type=float)
+    answer: str | None = option(OPENTSDB, "KIND", "what to ask for: details (default), summary or none")
+    gzip: bool | None = option(OPENTSDB, "true|false", "compress requests (default)", type=true_or_false)
+    request_bytes: int | None = option(OPENTSDB, "N", "the largest request (default: the server's limit)", type=int)
+    token: str | None = option(OPENTSDB, "REFERENCE", "a bearer token, as env:NAME or file:PATH")
+    ca_file: str | None = option(OPENTSDB, "FILE", "the CAs to trust")
+    client_certificate: str | None = option(OPENTSDB, "FILE", "with its key")
 
     delimiter: str | None = option(READING, "CHARACTER", "default: comma, semicolon, tab or pipe, as each file shows")
     encoding: str | None = option(READING, "NAME", "such as cp1252 or utf-16 (default: utf-8)")

@@ -15,7 +15,7 @@ from support import ROOT, examples, run_command, run_example
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # Pages that need more than PostgreSQL. Their system's tests run them.
-OWN_SERVERS = {"geometry.md", "json.md", "punch.md", "dbfetch.md", "http.md", "sql.md", "vertica.md"}
+OWN_SERVERS = {"geometry.md", "json.md", "punch.md", "dbfetch.md", "http.md", "opentsdb.md", "sql.md", "vertica.md"}
 OWN_SERVERS |= {"griddb.md", "kafka.md"}
 
 

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from connectors.json import JsonRead as JsonRead
     from connectors.kafka import KafkaRead as KafkaRead
     from connectors.kafka import KafkaWrite as KafkaWrite
+    from connectors.opentsdb import OpenTsdbMapper as OpenTsdbMapper
+    from connectors.opentsdb import OpenTsdbWrite as OpenTsdbWrite
     from connectors.parquet import ParquetRead as ParquetRead
     from connectors.postgres import PostgresWrite as PostgresWrite
     from connectors.postgres.read import PostgresRead as PostgresRead
@@ -27,6 +29,8 @@ _MODULES = {
     "JsonRead": "json",
     "KafkaRead": "kafka",
     "KafkaWrite": "kafka",
+    "OpenTsdbMapper": "opentsdb",
+    "OpenTsdbWrite": "opentsdb",
     "ParquetRead": "parquet",
     "PostgresRead": "postgres.read",
     "PostgresWrite": "postgres",

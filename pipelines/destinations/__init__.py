@@ -17,6 +17,7 @@ from transforms.names import fold
 BY_SCHEME = {"": "postgres", "postgres": "postgres", "postgresql": "postgres"}
 BY_SCHEME |= dict.fromkeys(["sqlite", "mysql", "mariadb", "mssql", "oracle"], "sql")
 BY_SCHEME |= {"vertica": "vertica", "kafka": "kafka", "griddb": "griddb"}
+BY_SCHEME |= {"opentsdb": "opentsdb"}
 _TABLE_OPTIONS = (
     *("mode", "key", "commit", "load_id", "only_new_files", "new_columns", "missing_columns", "allow_empty"),
     *("types", "date_format", "timezone"),
