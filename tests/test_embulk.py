@@ -97,6 +97,13 @@ def test_load_that_must_stop_changes_nothing(stand_in, content, parser, out):
     assert ("rejected" in summary["error"], stand_in.rows()) == (True, [("old", "row")])
 
 
+def test_limit_on_the_command_line_counts_for_more_than_embulks_default(stand_in):
+    job("1,2\n3\n", {"columns": TWO_STRINGS}, on(stand_in))
+    with pipeline(workers=1) as p:
+        summaries = collect(plan(RunOptions(file="config.yml", max_rejects="0"), []).build(p)[0].summary)
+    assert ("the limit is 0" in summaries[0]["error"], stand_in.tables()) == (True, [])
+
+
 def test_files_are_chosen_by_prefix_and_last_path(stand_in):
     for name in ("in/1.gz", "in/2.gz", "in/[3].gz", "other.gz"):
         write(f"data/{name}", gzip.compress(f"{name},é\n".encode("latin-1")))
