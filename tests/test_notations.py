@@ -1,5 +1,6 @@
 """Decimal commas, thousands marks and dates that are not ISO: decided once for a column, from all its values."""
 
+import json
 import re
 from datetime import date
 from decimal import Decimal
@@ -9,10 +10,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from connectors import CsvRead
+from connectors import CsvRead, JsonRead, PostgresWrite
 from connectors.csv.format import CsvFormat
 from support import TWICE, collect, load_csv, pipeline, saved_rejects, write
-from transforms import LoadError, survey
+from transforms import LoadError, Rejects, survey
 from transforms.cast import Spelling
 from transforms.column_types import DECIMAL, EMPTY, TEXT, ColumnType, common_type
 from transforms.notes import column_note, merge_notes
@@ -198,6 +199,27 @@ def test_ambiguous_dates_load_nothing(db):
     with pytest.raises(LoadError, match=r'line 2, column "v": "03/04/2024" is ambiguous.*--date_format'):
         load_csv(db, csv(["03/04/2024", "2024-01-02"]))
     assert (db.rows(), len(saved_rejects())) == ([], 1)
+
+
+def load_json(db, records, limit=0):
+    write("in.jsonl", "".join(json.dumps(each) + "\n" for each in records))
+    with pipeline() as p:
+        sink = PostgresWrite(db.url, "t", rejects=Rejects(limit, "rejects.jsonl"))
+        summaries = collect((p | JsonRead("in.jsonl", batched=True, sink=sink, **SMALL) | sink).summary)
+    return summaries[-1]
+
+
+def test_dates_in_json_are_decided_too_and_its_strings_are_never_numbers(db):
+    records = [{"day": "03/04/2024", "n": "1,5", "mixed": n or "x"} for n in (1, 0)] * 5
+    summary = load_json(db, [*records, {"day": "13/04/2024", "mixed": 1}, {"mixed": "y"}])
+    assert db.rows("SELECT DISTINCT day, n FROM t ORDER BY 1")[:2] == [
+        (date(2024, 4, 3), "1,5"),
+        (date(2024, 4, 13), None),
+    ]
+    assert summary["notes"][-1].startswith('Column "mixed": stays text, because its values are of several kinds')
+    db.run("TRUNCATE t")
+    assert load_json(db, [{"day": "soon"}, {"day": "4/13/2024"}, *records], limit=1)["written"] == 11
+    assert db.value("SELECT min(day) FROM t") == date(2024, 3, 4)
 
 
 def test_columns_with_one_finding_share_a_note():

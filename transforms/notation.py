@@ -117,5 +117,4 @@ DATES = Family(
     weak=r"\b\B",  # Nothing.
     option="--date_format, such as %d/%m/%Y or %m/%d/%Y",
 )
-FAMILIES = (NUMBERS, DATES)
-NOTATIONS = {notation.name: (family, notation) for family in FAMILIES for notation in (*family.rivals, family.common)}
+NOTATIONS = {each.name: (family, each) for family in (NUMBERS, DATES) for each in (*family.rivals, family.common)}

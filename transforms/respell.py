@@ -14,7 +14,6 @@ from transforms.infer import Inferred, infer
 from transforms.notation import (
     COMMA,
     DATES,
-    FAMILIES,
     NOTATIONS,
     NUMBERS,
     POINT,
@@ -46,7 +45,7 @@ class Finding:
 
 def cast_field(field: pa.Field, text: pa.Array, target: ColumnType, spelling: Spelling) -> tuple[Cast, Finding]:
     source, family = SourceColumn.of(field), _FAMILY_OF.get(target.kind)
-    if source is None or family is None or (family is DATES and spelling.date_formats):
+    if source is None or family is None or family not in source.families or (family is DATES and spelling.date_formats):
         return cast(text, target, spelling), Finding()
     # The plain parsers are slow to refuse a whole column.
     if not (_is_misleading(text, family, source) or any(probe(text, family.unusual))):
@@ -70,7 +69,7 @@ def infer_field(field: pa.Field, text: pa.Array, at_least: ColumnType, spelling:
     if at_least == TEXT:
         return plain, Finding()
     as_text = Inferred(TEXT, text, True)
-    for family in FAMILIES:
+    for family in source.families if source else ():
         if source is None or not _may_be_of(family, text, plain.type, source, spelling):
             continue
         verdict = _verdict(source, family)
@@ -151,6 +150,10 @@ def _stranger_note(name: str, value: str) -> str:
     word = value or '""'
     advice = f". If that means NULL, give --null='{word}'" if value.lower() in ("", *NULL_WORDS) else ""
     return _text_note(name, f"it holds {quoted(value)} among values of another type{advice}")
+
+
+def mixed_kinds(name: str) -> Finding:
+    return Finding(_text_note(name, "its values are of several kinds, such as numbers and strings"))
 
 
 def _text_note(name: str, reason: str) -> str:

@@ -13,9 +13,10 @@ from typing import Self
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from transforms.batch import is_undecided
+from transforms.batch import is_undecided, stated_type
+from transforms.column_types import TEXT
 from transforms.errors import quoted
-from transforms.notation import FAMILIES, NUMBERS, POINT_OR_THOUSANDS, Family, Notation, matches, probe
+from transforms.notation import DATES, NUMBERS, POINT_OR_THOUSANDS, Family, Notation, matches, probe
 
 _KEY = b"beamload.source"
 _MOST_SURVEYS = 64
@@ -29,11 +30,16 @@ class SourceColumn:
     name: str
     points_in_doubt: bool = False  # Whether its file is of a kind in which 1.234 may mean 1234.
     notation: str | None = None  # If it is known without a survey.
+    dates_only: bool = False  # Whether its format has its own way to write numbers.
 
     @classmethod
     def of(cls, field: pa.Field) -> Self | None:
         stated = (field.metadata or {}).get(_KEY)
         return cls(**json.loads(stated)) if stated else None
+
+    @property
+    def families(self) -> tuple[Family, ...]:
+        return (DATES,) if self.dates_only else (NUMBERS, DATES)
 
     def unclear(self, family: Family) -> str:
         """The pattern of the values that need a verdict."""
@@ -104,7 +110,7 @@ class Survey:
             for each, text in zip(batch.schema, batch.columns, strict=True):
                 if (source := SourceColumn.of(each)) is None:
                     continue
-                for family in FAMILIES:
+                for family in source.families:
                     # One read also serves the other columns that are bound to ask.
                     if number == 0 and not source.notation and any(probe(text, source.unclear(family))):
                         wanted.setdefault((source.name, family), _Witnesses(family))
@@ -114,7 +120,7 @@ class Survey:
 
 
 def with_sources(batch: pa.RecordBatch, source_of: Callable[[str], SourceColumn]) -> pa.RecordBatch:
-    fields = [source_of(each.name).mark(each) if is_undecided(each) else each for each in batch.schema]
+    fields = [source_of(each.name).mark(each) if _is_text(each) else each for each in batch.schema]
     return pa.RecordBatch.from_arrays(batch.columns, schema=pa.schema(fields, batch.schema.metadata))
 
 
@@ -124,6 +130,10 @@ def offer_survey(name: str, batches: Callable[[], Iterable[pa.RecordBatch]]) -> 
         surveys[name] = surveys.pop(name) if name in surveys else Survey(batches)
         if len(surveys) > _MOST_SURVEYS:
             del surveys[next(iter(surveys))]
+
+
+def _is_text(field: pa.Field) -> bool:
+    return is_undecided(field) or stated_type(field) == TEXT
 
 
 def _first(text: pa.Array, wanted: pa.Array) -> str | None:

@@ -16,11 +16,10 @@ from connectors.files import InputFile
 from connectors.monitor import monitor
 from transforms.batch import LINE
 from transforms.errors import quoted
-from transforms.notation import COMMA, POINT
+from transforms.notation import BY_DECIMAL_MARK
 from transforms.step import Applied
 from transforms.survey import SourceColumn, offer_survey, with_sources
 
-_NOTATIONS = {".": POINT.name, ",": COMMA.name}
 _END: Any = object()
 
 
@@ -34,7 +33,7 @@ class CsvFormat(FileFormat):
     def read(self, chunk: Chunk, company: Company) -> Iterator[Block]:
         assert isinstance(chunk, Records)
         offer_survey(company.name, lambda: (block.parsed.batch for block in self.blocks(company)))
-        notation = _NOTATIONS.get(self.options.decimal_mark or "")
+        notation = BY_DECIMAL_MARK.get(self.options.decimal_mark)
         source_of = partial(SourceColumn, company.name, points_in_doubt=chunk.header.points_in_doubt, notation=notation)
         for (parsed, size), following in pairwise(chain(read_chunk(chunk, self.options), [_END])):
             monitor.check()

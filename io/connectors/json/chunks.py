@@ -2,7 +2,8 @@
 
 import codecs
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from connectors.file_read import Block, Chunk, Company, FileFormat, News
@@ -15,6 +16,7 @@ from connectors.json.tail import Tail, read_on
 from connectors.monitor import monitor
 from transforms.batch import FileVersion
 from transforms.step import Applied
+from transforms.survey import SourceColumn, offer_survey, with_sources
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,8 @@ class JsonFormat(FileFormat):
             parsed = self._parse_lines(chunk.data, chunk.first_line, chunk.form, chunk.file.path, chunk.version)
             yield from (Block(each, 0) for each in parsed)
             return
+        offer_survey(company.name, lambda: (block.parsed.batch for block in self.blocks(company)))
+        source_of = partial(SourceColumn, company.name, dates_only=True)
         file, position = chunk.file, chunk.start if isinstance(chunk, Lines) else 0
         with open_input(file, self.encoding) as opened:
             if isinstance(chunk, Lines):
@@ -79,7 +83,8 @@ class JsonFormat(FileFormat):
                 parsed = read_stream(opened.content, file.path, self.reading, file.version)
             for each in parsed:
                 file.check_unchanged()  # Before the rows leave, since they may be committed at once.
-                yield Block(each, opened.stored.tell() - position)
+                monitor.check()
+                yield Block(replace(each, batch=with_sources(each.batch, source_of)), opened.stored.tell() - position)
                 position = opened.stored.tell()
         file.check_unchanged()
 

@@ -17,11 +17,11 @@ from transforms.arrow_values import standardize
 from transforms.batch import is_undecided, lines_of, origin_of, series_of, stated_type, with_series, without_lines
 from transforms.cast import Cast, Spelling, cast
 from transforms.column_types import DECIMAL, EMPTY, TEXT, ColumnType, Kind, common_type
-from transforms.json.values import as_json
+from transforms.json.values import as_json, has_bare_json
 from transforms.names import match_columns
 from transforms.paths import FlatName, dotted
 from transforms.rejects import Fault, Reject, rejects_of
-from transforms.respell import Finding, cast_field, infer_field
+from transforms.respell import Finding, cast_field, infer_field, mixed_kinds
 
 
 class Conformer:
@@ -66,6 +66,8 @@ class Conformer:
                 field, prepared = rules.before_cast(field, values, self._fixed.get(key))
                 converted, reversible = self._convert(key, field, prepared.values)
                 converted = rules.after_cast(key, converted, self._types[key])
+                if key not in self._fixed and self._types[key] == TEXT and has_bare_json(series):
+                    self._keep(field, mixed_kinds(field.name))
                 columns[key] = converted.values
                 if not reversible:
                     spellings[key] = values
