@@ -25,7 +25,9 @@ def plan(options: Options, beam_flags: Sequence[str]) -> Job:
         options = replace(options, input=[str(EXAMPLE)], output="local")
         prepare_example(options)
     inputs = options.input or []
-    kind = choose_source(inputs, options.format)
+    if options.from_rejects and (options.mode == "replace" or not options.table):
+        raise UsageError("--from_rejects adds rows to the table that --table names, so not with --mode=replace.")
+    kind = "rejects" if options.from_rejects else choose_source(inputs, options.format)
     # A message cannot be mended where it is, so one that is bad must not end the job that follows its topic.
     usual_limit = "100%" if kind == "kafka" and options.follow else 0
     rejects = Rejects(options.max_rejects or usual_limit, options.rejects)

@@ -218,6 +218,7 @@ class Options:
     max_rejects: str = option(BAD_ROWS, "N|N%", "how many may be set aside (default: 0, so one stops the load)", "")
     rejects: str | None = option(BAD_ROWS, "PATH",
                                  "where to save them, as JSON Lines (default: a place that is printed)")
+    from_rejects: bool = option(BAD_ROWS, None, "the input is such a file, whose rows have been fixed")
 
     follow: bool = option(RUNNING, None, "keep loading what arrives, and commit as it comes, until stopped")
     poll_seconds: float | None = option(RUNNING, "N", "how long --follow waits between two looks", type=float)

@@ -5,9 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from connectors import JsonRead, PostgresWrite
-from connectors.rejects_read import RejectsRead
-from support import collect, counts, load_csv, pipeline, saved_rejects, write
+from connectors import JsonRead, PostgresWrite, RejectsRead
+from support import collect, counts, load_csv, pipeline, run_command, saved_rejects, write
 from transforms import FlattenRecords, LoadError, Rejects
 
 
@@ -94,3 +93,11 @@ def test_file_of_the_first_release_loads(db):
 def test_line_that_an_edit_broke_is_named(line):
     with pytest.raises(LoadError, match=r"fixed\.jsonl, line 2 is not a rejected row"):
         list(RejectsRead(write("fixed.jsonl", f"\n{line}\n")).batches())
+
+
+def test_command_never_replaces_a_table_with_its_rejects(db):
+    load_csv(db, "a,b\n1,2\n3,4,5\n", limit=1)
+    fix(("4,5", "45"))
+    arguments = ["--input=fixed.jsonl", "--from_rejects", f"--output={db.url}", "--table=t"]
+    assert run_command(*arguments, "--mode=replace").returncode == 2
+    assert (run_command(*arguments, "--delimiter=,").returncode, db.rows()) == (0, [(1, 2), (3, 45)])

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from connectors.parquet import ParquetRead as ParquetRead
     from connectors.postgres import PostgresWrite as PostgresWrite
     from connectors.postgres.read import PostgresRead as PostgresRead
+    from connectors.rejects_read import RejectsRead as RejectsRead
     from connectors.sink import WriteResult as WriteResult
     from connectors.sql import SqlWrite as SqlWrite
     from connectors.summary import Summary as Summary
@@ -34,6 +35,7 @@ _MODULES = {
     "ParquetRead": "parquet",
     "PostgresRead": "postgres.read",
     "PostgresWrite": "postgres",
+    "RejectsRead": "rejects_read",
     "SqlWrite": "sql",
     "Summary": "summary",
     "VerticaCopyWrite": "vertica",
