@@ -40,17 +40,18 @@ class Status(IntEnum):
 
 
 def launch(plan: Callable[[], Job], options: Options, started: float) -> Status:
-    with tempfile.TemporaryDirectory() as scratch:
+    # A worker that was stopped may still hand over its summary while the folder is removed.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         run = _Run(options, Path(scratch))
         try:
             summaries = run.run(plan)
             status = _status_of(summaries)
+            _ignore_interrupts()
         except (Exception, KeyboardInterrupt) as error:
             if options.verbose or not isinstance(error, LoadError | KeyboardInterrupt):
                 traceback.print_exc()
             summaries, status = run.settle(error)
-        # The outcome is settled. Nothing from here on may change the exit status, or a caller would load twice.
-        _ignore_interrupts()
+    # The outcome is settled. Nothing from here on may change the exit status, or a caller would load twice.
     seconds = time.monotonic() - started
     with _only_warning():
         if run.report:
