@@ -12,8 +12,7 @@ from hypothesis import strategies as st
 
 from connectors.embulk import csv
 from connectors.embulk.dialect import Dialect
-from connectors.file_read import Chunk
-from connectors.files import match_files
+from connectors.file_read import FileRead
 from pipelines.formats import RunOptions, plan
 from support import ROOT, collect, counts, examples, pipeline, run_command, run_page, saved_rejects, write
 from transforms import LoadError, UsageError
@@ -48,9 +47,9 @@ def parsed(content, dialect=None, **options):
     usual = {"encoding": "utf-8", "skip_header_lines": 0, "null_string": None, "newline": "\n"}
     usual |= {"allow_optional_columns": False, "allow_extra_columns": False}
     source = csv.EmbulkCsv(("a", "b"), dialect, **usual | options)
-    blocks = [block.parsed for block in source.read(Chunk(*match_files([write("in.csv", content)])))]
-    rows = [(row[LINE], row["a"], row["b"]) for block in blocks for row in block.batch.to_pylist()]
-    return rows, [reject["line"] for block in blocks for reject in block.rejects]
+    blocks = list(FileRead(write("in.csv", content), source, None).batches())
+    rows = [(row[LINE], row["a"], row["b"]) for batch, _ in blocks for row in batch.to_pylist()]
+    return rows, [reject["line"] for _, rejects in blocks for reject in rejects]
 
 
 def test_plugins_example_loads_and_its_page_runs(stand_in, monkeypatch):
@@ -110,6 +109,8 @@ def test_files_are_chosen_by_prefix_and_last_path(stand_in):
     source = {"last_path": "./data/in/1.gz", "decoders": [{"type": "gzip"}]}
     run("", {"columns": TWO_STRINGS, "charset": "ISO-8859-1"}, on(stand_in), source=source)
     assert stand_in.rows() == [("in/2.gz", "é"), ("in/[3].gz", "é")]
+    nothing_new = run("", {"columns": TWO_STRINGS}, on(stand_in), source={"last_path": "data/z"})
+    assert (nothing_new["error"], counts(nothing_new)) == (None, (0, 0, 0, 0))
 
 
 def test_json_parser_takes_declared_columns_or_is_the_payload(stand_in):

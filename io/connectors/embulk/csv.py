@@ -50,10 +50,11 @@ class EmbulkCsv(FileFormat):
         file.check_unchanged()
 
     def _blocks(self, file: InputFile, content: BinaryIO) -> Iterator[Applied]:
-        pending, line, is_all = content.read(len(codecs.BOM_UTF8)).removeprefix(codecs.BOM_UTF8), 1, False
+        pending = content.read(len(codecs.BOM_UTF8)).removeprefix(codecs.BOM_UTF8)
+        ahead, line, is_all = content.read(BLOCK_BYTES), 1, False
         while not is_all:
-            more = content.read(BLOCK_BYTES)
-            pending, is_all = pending + more, len(more) < BLOCK_BYTES
+            pending, ahead = pending + ahead, content.read(BLOCK_BYTES)
+            is_all = not ahead
             # A last CR may be half of a CRLF.
             whole = len(pending) if is_all else max(pending.rfind(b"\n"), pending.rfind(b"\r", 0, -1)) + 1
             start = 0
