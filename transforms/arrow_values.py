@@ -3,6 +3,7 @@
 import json
 from datetime import date, time
 from decimal import Decimal
+from json.encoder import encode_basestring
 from typing import Any
 from uuid import UUID
 
@@ -68,8 +69,10 @@ def standardize(values: pa.Array, name: str) -> tuple[pa.Array, ColumnType]:
 
 def to_json(value: Any) -> str:
     """JSON text in which decimals keep every digit."""
+    if isinstance(value, str):
+        return encode_basestring(value)
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{to_json(str(key))}: {to_json(item)}" for key, item in value.items()) + "}"
+        return "{" + ", ".join([f"{encode_basestring(str(key))}: {to_json(item)}" for key, item in value.items()]) + "}"
     if isinstance(value, list | tuple):
         return to_json(value._asdict()) if hasattr(value, "_asdict") else "[" + ", ".join(map(to_json, value)) + "]"
     if isinstance(value, Decimal):
