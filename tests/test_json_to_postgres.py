@@ -12,7 +12,7 @@ import shapely
 
 from connectors import JsonRead, PostgresWrite
 from support import collect, counts, load_csv, load_rows, pipeline, run_command, saved_rejects, write
-from transforms import FlattenRecords, LoadError, MakePoint, Rejects
+from transforms import AddLoadTime, FlattenRecords, LoadError, MakePoint, Rejects
 
 ONE_BY_ONE = {"chunk_bytes": 1}
 
@@ -238,3 +238,12 @@ def test_load_picks_the_source_by_the_name(db):
     ]:
         done = run_command(*arguments, f"--output={db.url}", module="load")
         assert (done.returncode, message in done.output) == (status, True), done.output
+
+
+def test_load_time_fits_any_column_of_times(db):
+    db.run(f"ALTER DATABASE {db.name} SET timezone = 'Pacific/Kiritimati'; SET timezone = 'Pacific/Kiritimati'")
+    db.run("CREATE TABLE t (id int, a timestamp(0), b timestamptz(3), c date)")
+    load_json(db, [{"id": 1}], *(lambda _, name=name: name >> AddLoadTime(name) for name in "abc"))
+    assert db.rows("SELECT localtimestamp - a < '1 min' AND a <= now(), now() - b < '1 min', c - a::date FROM t") == [
+        (True, True, 0)
+    ]

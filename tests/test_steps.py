@@ -118,6 +118,7 @@ def test_select_rename_and_constant(route):
     assert route(Select(["c", "id"]), records)[0] == [{"c": 3, "Id": 1}, {"Id": 4}]
     assert route(Rename({"b": "c", "c": "b"}), records)[0] == [{"Id": 1, "c": 2, "b": 3}, {"Id": 4}]
     assert route(AddConstant("b", 7), records)[0] == [{"Id": 1, "b": 7, "c": 3}, {"Id": 4, "b": 7}]
+    assert route(Cast({"b": "text"}), records)[0] == [{"Id": 1, "b": "2", "c": 3}, {"Id": 4}]
     with pytest.raises(LoadError, match='two columns the name "c"'):
         route(Rename({"b": "c"}), records)
 

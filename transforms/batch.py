@@ -16,6 +16,7 @@ MARKS = "_beamload_marks"  # A struct, with the `Mark`s of the columns that have
 _ORIGIN = b"beamload.origin"
 _TYPE = b"beamload.type"
 _PATH = b"beamload.path"
+_CLOCK = b"beamload.clock"
 _UNDECIDED = b"?"
 
 
@@ -48,6 +49,7 @@ class Mark(IntEnum):
 
     ABSENT = 1  # The record lacks the key, rather than has null there.
     STRING = 2  # The text stood in quotes.
+    BARE = 4  # The text is JSON of another kind, in a column of several kinds.
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,15 @@ def is_undecided(field: pa.Field) -> bool:
 def stated_type(field: pa.Field) -> ColumnType | None:
     name = (field.metadata or {}).get(_TYPE, _UNDECIDED)
     return None if name == _UNDECIDED else ColumnType.named(name.decode())
+
+
+def as_clock(field: pa.Field) -> pa.Field:
+    """Its values are the present time, which any column of dates or times can hold in its own way."""
+    return field.with_metadata({**field.metadata, _CLOCK: b""})
+
+
+def is_clock(field: pa.Field) -> bool:
+    return _CLOCK in (field.metadata or {})
 
 
 def with_path(field: pa.Field, path: Sequence[str] | None) -> pa.Field:

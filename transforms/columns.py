@@ -2,15 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
 from typing import Any
 
 import pyarrow as pa
 from apache_beam.options.pipeline_options import GoogleCloudOptions, PortableOptions
 from apache_beam.pvalue import PCollection
 
-from transforms.batch import Series, series_of, stated_type, with_path, with_series
-from transforms.column_types import EMPTY, TIMESTAMPTZ
+from transforms.batch import Series, as_clock, series_of, stated_type, with_path, with_series
+from transforms.column_types import EMPTY, TIMESTAMPTZ, ColumnType, Kind
 from transforms.derive import Derive, Derived, check_header, find_keys, find_names
 from transforms.errors import LoadError, UsageError, quoted
 from transforms.rejects import Rejects
@@ -137,3 +137,23 @@ class AddLoadTime(Derive):
     def derive(self, inputs: Mapping[str, Series], rows: int) -> dict[str, Derived]:
         moment = pa.scalar(self._began or datetime.now(UTC), TIMESTAMPTZ.storage)
         return {self._name: Derived(pa.repeat(moment, rows), TIMESTAMPTZ)}
+
+    def apply(self, batch: pa.RecordBatch) -> Applied:
+        applied = super().apply(batch)
+        series = series_of(applied.batch)
+        place = find_names([self._name], series)[self._name]
+        series[place] = replace(series[place], field=as_clock(series[place].field))
+        return replace(applied, batch=with_series(applied.batch, series))
+
+
+def clock_for(target: ColumnType, moments: pa.Array, zone: tzinfo | None) -> pa.Array:
+    """The present time as a column with no zone, no time of day or fewer digits takes it."""
+    if target.kind not in (Kind.DATE, Kind.TIMESTAMP, Kind.TIMESTAMPTZ) or not len(moments):
+        return moments
+    now: datetime = moments[0].as_py().astimezone(zone or UTC)
+    now = now.replace(
+        microsecond=now.microsecond
+        - now.microsecond % 10 ** (6 - (6 if target.precision is None else target.precision))
+    )
+    value = {Kind.DATE: now.date(), Kind.TIMESTAMP: now.replace(tzinfo=None)}.get(target.kind, now)
+    return pa.repeat(pa.scalar(value, target.storage), len(moments))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
-from transforms.batch import Series, origin_of, path_of, series_of, typed_field, with_path, with_series
+from transforms.batch import Mark, Series, origin_of, path_of, series_of, typed_field, with_path, with_series
 from transforms.column_types import ColumnType
 from transforms.errors import LoadError, quoted
 from transforms.names import match_columns
@@ -47,7 +47,7 @@ class Derive(Step):
             if name in places:
                 old = series[places[name]]
                 new = typed_field(old.field.name, column.values, column.type)
-                marks = old.marks & 1 if old.marks is not None and name in self.reads else None  # Only its absence.
+                marks = old.marks & np.int8(Mark.ABSENT) if old.marks is not None and name in self.reads else None
                 series[places[name]] = Series(with_path(new, path_of(old.field)), column.values, marks)
             elif name not in self.reads:
                 series.append(Series(typed_field(name, column.values, column.type), column.values))

@@ -1,6 +1,7 @@
 """Giving a column of JSON texts its type, and getting those texts back."""
 
 import re
+from decimal import Decimal
 from typing import Any
 
 import msgspec
@@ -22,6 +23,7 @@ from transforms.text_buffers import text_bytes
 # A string is never a number or a truth value, but JSON has no other way to write a date. One that is no number is
 # enough to keep its batch from being taken for numbers.
 _DATE_LIKE = re.compile(r"\d[-/.]\d\d?[-/.]\d|[A-Za-z]{3}.{1,20}\d\d")
+_WHOLE = re.compile(r"-?\d{1,1000}")
 _string = msgspec.json.Decoder(str).decode
 
 
@@ -45,7 +47,8 @@ def typed(texts: pa.Array, is_absent: NDArray[np.bool_]) -> Series:
     text = _unquoted(texts, is_string)
     maybe_dates = (kinds == QUOTE).all() and _DATE_LIKE.search(text[int(is_string.argmax())].as_py()[:60])
     field = undecided_field("") if maybe_dates else typed_field("", text, TEXT)
-    return Series(field, text, is_absent * np.int8(Mark.ABSENT) + is_string * np.int8(Mark.STRING))
+    states = [Mark.ABSENT, Mark.STRING, Mark.BARE]
+    return Series(field, text, np.select([is_absent, is_string, has_value], list(map(np.int8, states)), np.int8(0)))
 
 
 def as_json(series: Series) -> pa.Array:
@@ -69,19 +72,16 @@ def json_rows(batch: pa.RecordBatch) -> list[dict[str, Any]]:
 
 def _python_values(series: Series) -> list[Any]:
     column_type = stated_type(series.field) or TEXT
-    if column_type == DECIMAL or (column_type == TEXT and has_bare_json(series)):
+    if column_type == DECIMAL:
+        return [text and (int if _WHOLE.fullmatch(text) else Decimal)(text) for text in series.values.to_pylist()]
+    if has_bare_json(series):
         return python_values(as_json(series), JSON)
     return python_values(series.values, column_type)
 
 
 def has_bare_json(series: Series) -> bool:
     """Whether a text column from JSON has values that were not strings."""
-    values, marks = series.values, series.marks
-    return (
-        marks is not None
-        and values.type == pa.string()
-        and np.count_nonzero(marks == Mark.STRING) < len(values) - values.null_count
-    )
+    return series.marks is not None and bool((series.marks == Mark.BARE).any())
 
 
 def _numbers(texts: pa.Array, marks: NDArray[np.int8] | None) -> Series:

@@ -14,9 +14,19 @@ from connectors.staged.policy import Policy
 from connectors.staged.shapes import Piece, Shape, Target
 from connectors.staged.sparse import even_parts, find_strays
 from transforms.arrow_values import standardize
-from transforms.batch import is_undecided, lines_of, origin_of, series_of, stated_type, with_series, without_lines
+from transforms.batch import (
+    is_clock,
+    is_undecided,
+    lines_of,
+    origin_of,
+    series_of,
+    stated_type,
+    with_series,
+    without_lines,
+)
 from transforms.cast import Cast, Spelling, cast
 from transforms.column_types import DECIMAL, EMPTY, TEXT, ColumnType, Kind, common_type
+from transforms.columns import clock_for
 from transforms.json.values import as_json, has_bare_json
 from transforms.names import match_columns
 from transforms.paths import FlatName, dotted
@@ -117,6 +127,8 @@ class Conformer:
             self._types[key] = inferred.type
             converted = cast(values, TEXT, self._spelling) if inferred.type == TEXT else Cast(inferred.values)
             return converted, inferred.reversible
+        if fixed and is_clock(field):
+            values = clock_for(fixed, values, self._spelling.zone or self._spelling.session_zone)
         values, natural = standardize(values, field.name)
         self._types[key] = wanted = fixed or common_type(seen, stated_type(field) or natural)
         converted, finding = cast_field(field, values, wanted, self._spelling)
