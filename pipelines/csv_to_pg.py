@@ -14,6 +14,8 @@ examples:
 """
 
 from pipelines.command import Command, run_command
+from pipelines.options import CSV, FILES_TO_POSTGRES, Options
 
 if __name__ == "__main__":
-    run_command(Command("pipelines.csv_to_pg", __doc__, preset={"format": "csv"}))
+    offered = Options.in_groups(CSV, *FILES_TO_POSTGRES)
+    run_command(Command("pipelines.csv_to_pg", __doc__, offered=offered, preset={"format": "csv"}))

@@ -10,6 +10,8 @@ examples:
 """
 
 from pipelines.command import Command, run_command
+from pipelines.options import FILES_TO_POSTGRES, JSON, Options
 
 if __name__ == "__main__":
-    run_command(Command("pipelines.json_to_pg", __doc__, preset={"format": "json"}))
+    offered = Options.in_groups(JSON, *FILES_TO_POSTGRES)
+    run_command(Command("pipelines.json_to_pg", __doc__, offered=offered, preset={"format": "json"}))

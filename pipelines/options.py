@@ -1,21 +1,36 @@
 """The commands' options, each declared once."""
 
 import argparse
-import re
 from dataclasses import Field, dataclass, field, fields
 from typing import Any
+
+from pipelines.option_values import (
+    header_rows,
+    http_header,
+    names,
+    numbers,
+    pairs,
+    renamed,
+    true_or_false,
+    trust,
+    yaml_mapping,
+)
 
 PLACES = "what to load, and where"
 WRITING = "how to write"
 VERTICA = "writing to Vertica"
 OPENTSDB = "writing to OpenTSDB"
-READING = "reading"
+READING = "reading values"
+CSV = "reading CSV"
+JSON = "reading JSON, and flattening"
 WEB = "reading from the web"
 TABLES = "reading tables"
 TOPICS = "Kafka and GridDB"
 SHAPING = "changing rows on the way"
+GEOMETRY = "geometry"
 BAD_ROWS = "bad rows"
 RUNNING = "running"
+FILES_TO_POSTGRES = (PLACES, WRITING, READING, SHAPING, GEOMETRY, BAD_ROWS, RUNNING)
 
 
 def option(group: str, metavar: str | None, help: str, default: Any = None, **argument: Any) -> Any:
@@ -35,60 +50,6 @@ def named(metavar: str, help: str, group: str = SHAPING) -> Any:
         return name, value
 
     return option(group, metavar, f"{help}; repeatable", type=name_and_value, action="append")
-
-
-def numbers(text: str) -> list[float]:
-    return list(map(float, text.split(",")))
-
-
-def names(text: str) -> list[str]:
-    return text.split(",")
-
-
-def header_rows(text: str) -> int:
-    rows = {"true": "1", "false": "0"}.get(text.lower(), text)
-    if not rows.isdecimal():
-        raise argparse.ArgumentTypeError("write true, false or a number of rows")
-    return int(rows)
-
-
-def http_header(text: str) -> list[tuple[str, str]]:
-    name, colon, value = text.partition(":")
-    if not (name and colon):
-        raise argparse.ArgumentTypeError("write it as NAME:VALUE")
-    return [(name.strip(), value.strip())]
-
-
-def trust(text: str) -> bool | str:
-    return {"true": True, "false": False}.get(text.lower(), text)
-
-
-def pairs(text: str) -> list[tuple[str, str]]:
-    """Reads NAME:VALUE,NAME:VALUE. A comma inside brackets belongs to its value."""
-    found = [each.rpartition(":") for each in re.split(r",(?![^(]*\))", text)]
-    if not all(name.strip() and value.strip() for name, _, value in found):
-        raise argparse.ArgumentTypeError("write it as pairs with a colon in each, and commas between them")
-    return [(name.strip(), value.strip()) for name, _, value in found]
-
-
-def renamed(text: str) -> list[tuple[str, str]]:
-    """Reads NAME,NAME:NEW_NAME."""
-    return pairs(",".join(each if ":" in each else f"{each}:{each}" for each in text.split(",")))
-
-
-def true_or_false(text: str) -> bool:
-    if text.lower() not in ("true", "false"):
-        raise argparse.ArgumentTypeError("write true or false")
-    return text.lower() == "true"
-
-
-def yaml_mapping(text: str) -> dict[str, Any]:
-    import yaml  # Few loads need it.
-
-    try:
-        return dict(yaml.load(text, yaml.BaseLoader))
-    except yaml.YAMLError:
-        raise argparse.ArgumentTypeError("write it as a YAML mapping") from None
 
 
 @dataclass(frozen=True)
@@ -143,41 +104,41 @@ class Options:
     ca_file: str | None = option(OPENTSDB, "FILE", "the CAs to trust")
     client_certificate: str | None = option(OPENTSDB, "FILE", "with its key")
 
-    delimiter: str | None = option(READING, "CHARACTER", "default: comma, semicolon, tab or pipe, as each file shows")
+    delimiter: str | None = option(CSV, "CHARACTER", "default: comma, semicolon, tab or pipe, as each file shows")
     encoding: str | None = option(READING, "NAME", "such as cp1252 or utf-16 (default: utf-8)")
-    skip_rows: int | None = option(READING, "N", "lines above the header (default: a title is recognised)", type=int)
-    header: int | None = option(READING, "true|false|N", "whether there is one, or its rows (default: one row)",
+    skip_rows: int | None = option(CSV, "N", "lines above the header (default: a title is recognised)", type=int)
+    header: int | None = option(CSV, "true|false|N", "whether there is one, or its rows (default: one row)",
                                 type=header_rows)
-    columns: list[str] | None = option(READING, "A,B", "names for a CSV file's columns, with --header", type=names)
-    pad_short_rows: bool = option(READING, None, "give NULL for the last fields that a row lacks")
-    decimal_mark: str | None = option(READING, ".|,", "default: as each column's values show")
-    null: list[str] | None = option(READING, "WORD", "a word that means NULL, such as NA; repeatable", action="append")
+    columns: list[str] | None = option(CSV, "A,B", "names for a CSV file's columns, with --header", type=names)
+    pad_short_rows: bool = option(CSV, None, "give NULL for the last fields that a row lacks")
+    decimal_mark: str | None = option(CSV, ".|,", "default: as each column's values show")
+    null: list[str] | None = option(CSV, "WORD", "a word that means NULL, such as NA; repeatable", action="append")
     types: list[tuple[str, str]] | None = option(READING, "NAME:TYPE,...",
                                                  "for a new table, such as 'zip:text,price:numeric(10,2)'",
                                                  type=pairs, action="extend")
     date_format: list[str] | None = option(READING, "PATTERN", "such as %%d/%%m/%%Y; repeatable", action="append")
     timezone: str | None = option(READING, "NAME", "the zone of local times, such as Europe/Paris")
-    records: str | None = option(READING, "A.B", "where the records are inside each JSON document or line")
+    records: str | None = option(JSON, "A.B", "where the records are inside each JSON document or line")
 
-    separator: str | None = option(SHAPING, "MARK", "between the keys of a flattened name (default: _)")
-    max_depth: int | None = option(SHAPING, "N", "levels of objects to flatten (default: all)", type=int)
-    fields: list[str] | None = option(SHAPING, "A.B,C", "the only paths to flatten and load", type=names)
-    keep: list[str] | None = option(SHAPING, "A.B,C", "objects that stay whole, as JSON", type=names)
-    explode: list[str] | None = option(SHAPING, "A.B", "an array whose elements become rows; repeatable",
+    separator: str | None = option(JSON, "MARK", "between the keys of a flattened name (default: _)")
+    max_depth: int | None = option(JSON, "N", "levels of objects to flatten (default: all)", type=int)
+    fields: list[str] | None = option(JSON, "A.B,C", "the only paths to flatten and load", type=names)
+    keep: list[str] | None = option(JSON, "A.B,C", "objects that stay whole, as JSON", type=names)
+    explode: list[str] | None = option(JSON, "A.B", "an array whose elements become rows; repeatable",
                                        action="append")
     rename: list[tuple[str, str]] | None = option(SHAPING, "OLD:NEW,...", "rename columns", type=pairs, action="extend")
     cast: list[tuple[str, str]] | None = option(SHAPING, "NAME:TYPE,...", "convert columns exactly, or reject the row",
                                                 type=pairs, action="extend")
     parse_dates: list[tuple[str, str]] | None = named("NAME:FORMAT", "a pattern, or s, ms, us or ns since 1970")
-    point: list[tuple[str, str]] | None = named("NAME:LON,LAT", "add a point made from two fields")
-    line: list[tuple[str, str]] | None = named("NAME:LON,LAT,LON,LAT...", "add a line")
-    polygon: list[tuple[str, str]] | None = named("NAME:LON,LAT,LON,LAT...", "add a polygon")
-    geometry: list[str] | None = option(SHAPING, "NAME[:FIELD]", "read WKT, EWKT or GeoJSON; repeatable",
+    point: list[tuple[str, str]] | None = named("NAME:LON,LAT", "add a point made from two fields", GEOMETRY)
+    line: list[tuple[str, str]] | None = named("NAME:LON,LAT,LON,LAT...", "add a line", GEOMETRY)
+    polygon: list[tuple[str, str]] | None = named("NAME:LON,LAT,LON,LAT...", "add a polygon", GEOMETRY)
+    geometry: list[str] | None = option(GEOMETRY, "NAME[:FIELD]", "read WKT, EWKT or GeoJSON; repeatable",
                                         action="append")
-    srid: int | None = option(SHAPING, "N", "the coordinate system (default: 4326)", type=int)
-    radians: bool = option(SHAPING, None, "the coordinates are in radians")
-    native: str | None = option(SHAPING, "AXES", "use PostgreSQL's own types, not PostGIS's: lon_lat or lat_lon")
-    fallback: list[float] | None = option(SHAPING, "LON,LAT", "for a point that lacks a coordinate (default: NULL)",
+    srid: int | None = option(GEOMETRY, "N", "the coordinate system (default: 4326)", type=int)
+    radians: bool = option(GEOMETRY, None, "the coordinates are in radians")
+    native: str | None = option(GEOMETRY, "AXES", "use PostgreSQL's own types, not PostGIS's: lon_lat or lat_lon")
+    fallback: list[float] | None = option(GEOMETRY, "LON,LAT", "for a point that lacks a coordinate (default: NULL)",
                                           type=numbers)
     constant: list[tuple[str, str]] | None = named("NAME:TEXT", "add a column with one value")
     load_time: str | None = option(SHAPING, "NAME", "add a column with the time of the load")
@@ -233,6 +194,10 @@ class Options:
     @classmethod
     def declared(cls) -> list[Field[Any]]:
         return [each for each in fields(cls) if each.metadata]
+
+    @classmethod
+    def in_groups(cls, *groups: str) -> list[str]:
+        return [each.name for each in cls.declared() if each.metadata["group"] in groups]
 
     def pick(self, *names: str) -> dict[str, Any]:
         """Those of the named options that were given, as keyword arguments. They now count as having an effect."""

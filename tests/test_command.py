@@ -88,7 +88,8 @@ def test_help_shows_our_options_only():
     text = run_command("--help").stdout
     assert "--max_rejects" in text
     assert "examples:" in text
-    assert len(text.splitlines()) < 90
+    assert not re.search("Vertica|--records|--streaming", text)
+    assert len(text.splitlines()) < 125
 
 
 def test_preview_changes_nothing(db):

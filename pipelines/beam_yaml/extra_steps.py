@@ -8,12 +8,12 @@ import pyarrow as pa
 from apache_beam.pvalue import PCollection, Row
 from apache_beam.typehints.row_type import RowTypeConstraint
 
-from pipelines.options import SHAPING, Options
+from pipelines.options import GEOMETRY, JSON, SHAPING, Options
 from pipelines.steps import steps
 from transforms import Cast, Rejects, UsageError
 
 SHARED_WITH_SINKS = ["date_format", "timezone"]
-SHAPE_OPTIONS = [each.name for each in Options.declared() if each.metadata["group"] == SHAPING] + SHARED_WITH_SINKS
+SHAPE_OPTIONS = [name for name in Options.in_groups(JSON, SHAPING, GEOMETRY) if name != "records"] + SHARED_WITH_SINKS
 _FIELD_TYPES = {
     "string": ("text", str),
     "integer": ("bigint", int),
