@@ -11,8 +11,12 @@ import pytest
 import shapely
 
 from connectors import JsonRead, PostgresWrite
+from connectors.staged.headers import keys_for
+from connectors.staged.policy import Policy
+from connectors.staged.shapes import Column, Target
 from support import collect, counts, load_csv, load_rows, pipeline, run_command, saved_rejects, write
 from transforms import AddLoadTime, FlattenRecords, LoadError, MakePoint, Rejects
+from transforms.column_types import TEXT
 
 ONE_BY_ONE = {"chunk_bytes": 1}
 
@@ -247,3 +251,10 @@ def test_load_time_fits_any_column_of_times(db):
     assert db.rows("SELECT localtimestamp - a < '1 min' AND a <= now(), now() - b < '1 min', c - a::date FROM t") == [
         (True, True, 0)
     ]
+
+
+def test_table_that_cannot_remember_colliding_keys_asks():
+    target = Target("t", {name: Column(name, TEXT, "text") for name in ("a_b", "a_b_2")}, (), {}, "UTC", None)
+    assert keys_for(["a.b", "a_b"], None, target, Policy())[0] == ["a_b_2", "a_b"]
+    with pytest.raises(LoadError, match=r"--rename=a\.b:a_b_2"):
+        keys_for(["a.b"], None, target, Policy())

@@ -70,7 +70,7 @@ def invalid(texts: pa.Array) -> Rows:
     others = texts.filter(doubtful)
     values, _ = decode_each(_any_value, others, msgspec.Raw(b""))
     lengths = np.fromiter(map(len, values), np.int32, len(values))
-    return np.flatnonzero(doubtful)[lengths != np.diff(text_offsets(others))]
+    return np.compress(lengths != np.diff(text_offsets(others)), np.flatnonzero(doubtful))
 
 
 def _all_plain_numbers(texts: pa.Array) -> bool:

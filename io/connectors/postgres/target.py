@@ -39,7 +39,7 @@ def describe(connection: Connection, located: Located, types: Mapping[str, str],
     key: tuple[str, ...] = ()
     if policy.keyed and columns is not None:
         key = matching_key(name, columns, policy, *unique_keys(connection, located.name))
-    return Target(name, columns, key, stated, zone, check_other)
+    return Target(name, columns, key, stated, zone, check_other, knows_sources=True)
 
 
 def check_privileges(connection: Connection, place: Place, target: Target, policy: Policy) -> None:

@@ -65,7 +65,7 @@ def describe(
         unique = [each for each in table.constraints if isinstance(each, sa.UniqueConstraint | sa.PrimaryKeyConstraint)]
         covered = [each.columns.keys() for each in (*unique, *(index for index in table.indexes if index.unique))]
         key = matching_key(str(name), columns, policy, table.primary_key.columns.keys(), filter(None, covered))
-    return Target(str(name), columns, key, stated, "UTC", lambda values, *_: Cast(values))
+    return Target(str(name), columns, key, stated, "UTC", lambda values, *_: Cast(values), knows_sources=True)
 
 
 def _columns(connection: sa.Connection, dialect: Dialect, table: sa.Table) -> dict[str, Column]:

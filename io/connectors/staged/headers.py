@@ -10,7 +10,7 @@ from connectors.staged.shapes import Column, Target
 from transforms.batch import path_of
 from transforms.errors import LoadError, quoted
 from transforms.names import by_rank, column_names, fold, match_columns
-from transforms.paths import dotted
+from transforms.paths import dotted, parse_path
 
 
 def source_names(fields: Iterable[pa.Field], target: Target) -> list[str]:
@@ -37,6 +37,8 @@ def keys_for(
         return list(column_names(names) if source or len(set(names)) < len(names) else names), set()
     columns, place = target.columns, source or "The input"
     matches = match_columns(names, columns) if source else match_sources(names, columns)
+    if not source and not target.knows_sources:
+        _check_collisions(names, matches, target)
     keys: list[str | None] = []
     unknown, notes = [], set()
     if source and not any(matches) and list(names) == column_names([""] * len(names)):
@@ -68,6 +70,16 @@ def keys_for(
             raise LoadError(f"{place} has none of the columns of {target.name}: {', '.join(columns)}.")
         notes |= _missing_column_notes(keys, source, columns, policy)
     return keys, notes
+
+
+def _check_collisions(names: Sequence[str], matches: Sequence[str | None], target: Target) -> None:
+    """A nested key may be the one that got the suffix when the table was made."""
+    for name, match in zip(names, matches, strict=True):
+        if len(parse_path(name)) > 1 and f"{match}_2" in set(target.columns or ()) - set(matches):
+            raise LoadError(
+                f"The key {quoted(name)} could belong to {match} or to {match}_2 of {target.name}. "
+                f"Say which, as in --rename={name}:{match}_2."
+            )
 
 
 def _by_position(count: int, source: str, columns: Mapping[str, Column]) -> list[str]:

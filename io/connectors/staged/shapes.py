@@ -60,6 +60,7 @@ class Target:
     time_zone: str
     check_other: Callable[[pa.Array, ColumnType, Spelling], Cast]  # Guards text that only the database can convert.
     rules: ColumnRules = field(default_factory=ColumnRules)
+    knows_sources: bool = False  # Whether its columns can remember their `source`.
 
 
 @dataclass(frozen=True)
