@@ -116,9 +116,8 @@ def _line(axes: Axes, times: Times, values: Values, step: np.timedelta64, number
     # A reading with no neighbour draws no line, so it needs a dot.
     dots = np.ones(len(times), bool) if len(times) <= 40 else missing[:-2] & missing[2:]
     dashes = ["-", "--", ":"][number // len(_COLOURS) % 3]
-    axes.plot(
-        times, values, dashes, color=colour, linewidth=1.2, marker="o", markersize=3, markevery=dots, clip_on=False
-    )
+    (line,) = axes.plot(times, values, dashes, color=colour, linewidth=1.2, marker="o", markersize=3, markevery=dots)
+    line.set(clip_on=False, in_layout=False)  # The newest dot stands on the edge.
     return averaged
 
 
