@@ -11,13 +11,14 @@ import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import apache_beam as beam
 import pytest
 import sqlalchemy as sa
 
 from connectors import CsvRead, SqlWrite
 from connectors.monitor import monitor
+from connectors.summary import raise_if_refused
 from support import collect, free_port, pipeline, saved_rejects, write
+from table_sinks import Job
 from transforms import Rejects
 
 
@@ -92,11 +93,11 @@ class SqlDatabase:
     def load(self, given, *flags, limit=0, table="t", url=None, **options):
         """Load a CSV text or a list of rows. Returns the summary and the saved rejects."""
         sink = SqlWrite(url or self.url, table, rejects=Rejects(limit, "rejects.jsonl"), **options)
-        with pipeline(*flags, workers=2 if flags else 1) as p:
-            if isinstance(given, str):
-                rows = p | CsvRead(write("in.csv", given), batched=True, sink=sink)
-            else:
-                rows = p | beam.Impulse() | beam.FlatMap(lambda _: given)
+        if not flags and "only_new_files" not in options:  # With no runner, which takes most of a small load's time.
+            job = Job(sink, given)
+            return raise_if_refused(job.publish(job.stage())), saved_rejects()
+        with pipeline(*flags) as p:
+            rows = p | CsvRead(write("in.csv", given), batched=True, sink=sink)
             summaries = collect((rows | sink).summary)
         return summaries[-1], saved_rejects()
 

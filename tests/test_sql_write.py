@@ -144,7 +144,7 @@ def test_replace_keeps_the_table_and_never_cascades(sql):
 
 def test_repeated_bundles_and_loads_add_no_duplicate(sql):
     assert counts(sql.load(numbered_csv(50), TWICE, load_id="monday")[0]) == (50, 50, 0, 0)
-    assert sql.load(numbered_csv(50), load_id="monday")[0]["written"] == 0
+    assert sql.load(numbered_csv(50), TWICE, load_id="monday")[0]["written"] == 0
     assert sql.load(numbered_csv(50), only_new_files=True)[0]["written"] == 0
     assert len(sql.rows()) == 50
     sql.run("DROP TABLE t", "CREATE TABLE t (id INT, note TEXT)")
