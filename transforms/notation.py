@@ -4,9 +4,9 @@ Numbers and dates each have two rival notations. A value that fits only one is a
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -96,14 +96,17 @@ def _year_last(first: str, second: str) -> str:
 
 
 def _dates(name: str, pattern: str, order: str) -> Notation:
+    def to_plain(text: pa.Array) -> pa.Array:
+        return to_iso(pc.ascii_trim(text, PADDING), _formats(order))
+
+    return Notation(name, f"{_ISO}|(?:{pattern}|{_CLEAR}){_TIME}", to_plain)
+
+
+@cache
+def _formats(order: str) -> list[DateFormat]:
     dates = [*(order.replace("/", mark) for mark in "/.-"), *_CLEAR_FORMATS]
     times = ["", " %I:%M:%S %p", " %I:%M %p", " %I:%M:%S%p", " %I:%M%p"]
-    formats = [DateFormat.parse(date + time) for time in times for date in dates]
-    return Notation(name, f"{_ISO}|(?:{pattern}|{_CLEAR}){_TIME}", partial(_plain_dates, formats=formats))
-
-
-def _plain_dates(text: pa.Array, formats: Sequence[DateFormat]) -> pa.Array:
-    return to_iso(pc.ascii_trim(text, PADDING), formats)
+    return [DateFormat.parse(date + time) for time in times for date in dates]
 
 
 _SAME_DAY_AND_MONTH = "|".join(_year_last(*[f"0?{n}" if n < 10 else str(n)] * 2) for n in range(1, 13))
