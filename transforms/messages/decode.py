@@ -25,6 +25,7 @@ from transforms.batch import (
 from transforms.column_types import TEXT
 from transforms.errors import LoadError
 from transforms.json.records import TOP_LEVEL, parse_records
+from transforms.json.syntax import OPEN_OBJECT, first_bytes
 from transforms.messages.frames import runs
 from transforms.messages.logical import Schema, fields_of, with_type
 from transforms.paths import Flattening
@@ -44,8 +45,8 @@ class Decoder:
         for rows, payloads, schema in runs(values) if len(values) else ():
             lines = offsets[rows]
             # An array would give several rows for one offset. Any other value that is no object gets the same reason.
-            if (is_array := pc.match_substring_regex(payloads, r"^\s*\[")).true_count:
-                payloads = pc.if_else(is_array, b"0", payloads)
+            if (first_bytes(payloads) != OPEN_OBJECT).any():
+                payloads = pc.if_else(pc.match_substring_regex(payloads, r"^\s*\["), b"0", payloads)
             for parsed in self._parse(payloads, lines, replace(origin, first_line=lines[0].as_py())):
                 typed = self._complete(parsed, schema, keys, offsets) if schema or keys is not None else parsed
                 places = np.searchsorted(offsets.to_numpy(), [reject["line"] or 0 for reject in typed.rejects])

@@ -45,7 +45,8 @@ def runs(messages: pa.Array) -> Iterator[tuple[slice, pa.Array, dict[str, Any] |
     """In order, each run of messages that have one schema or none: its rows, their payloads and the schema."""
     frames: list[_Frame | None] = [None]
     kinds = np.zeros(len(messages), np.intp)
-    pending = pc.indices_nonzero(pc.match_substring_regex(messages, _OPENING)).to_numpy()
+    is_plain = _all_start_like_a_plain_first(messages)
+    pending = kinds[:0] if is_plain else pc.indices_nonzero(pc.match_substring_regex(messages, _OPENING)).to_numpy()
     while len(pending):
         if frame := _Frame.of(messages[pending[0]].as_py()):
             rest = messages if len(pending) == len(messages) else messages.take(pending)
@@ -59,3 +60,9 @@ def runs(messages: pa.Array) -> Iterator[tuple[slice, pa.Array, dict[str, Any] |
         frame, texts = frames[kinds[start]], messages[start:end]
         payloads = pc.binary_slice(texts, len(frame.before), -len(frame.after)) if frame else texts
         yield slice(start, end), payloads, frame.schema if frame else None
+
+
+def _all_start_like_a_plain_first(messages: pa.Array) -> bool:
+    """It spares the usual topic a regular expression on each message."""
+    opening = re.match(rb'\{"(?!schema"|payload")[^"]*"', messages[0].as_py())
+    return bool(opening and not pc.starts_with(messages, opening[0]).false_count)

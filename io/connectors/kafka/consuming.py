@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,7 @@ from transforms.json.values import json_rows
 from transforms.messages import Decoder
 from transforms.step import Applied
 
-PART_MESSAGES = 250_000
+PART_MESSAGES = 200_000
 _BATCH_BYTES = 4 << 20
 _MOST_BATCH_MESSAGES = 50_000
 FIXED = {
@@ -47,7 +48,7 @@ _DEFAULTS = {
     "group.id": "beamload",
     "fetch.wait.max.ms": 20,
     "fetch.queue.backoff.ms": 5,
-    "queued.max.messages.kbytes": 16 << 10,
+    "queued.max.messages.kbytes": 8 << 10,
 }
 
 
@@ -94,10 +95,9 @@ class _Reader:
             first = max(start, lows[number])
             end = min(end, first + PART_MESSAGES) if following else end
             committed = before.get("committed", []) if before else []
-            parts += [
-                _Part(stream, number, at, min(at + PART_MESSAGES, end), committed)
-                for at in range(first, end, PART_MESSAGES)
-            ]
+            count = -((first - end) // PART_MESSAGES)  # Parts of one size keep the workers equally busy.
+            cuts = [first + (end - first) * step // max(1, count) for step in range(count + 1)]
+            parts += [_Part(stream, number, *span, committed) for span in pairwise(cuts)]
             if end > start:
                 advances.append(Advance(stream, before, {"offset": end}))
         return Plan(parts, advances, notes)

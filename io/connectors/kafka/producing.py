@@ -90,7 +90,7 @@ class _Sender:
     def _deliver(self, batch: pa.RecordBatch, keys: pa.Array, values: pa.Array, rows: Rows) -> Outcome:
         if len(rows) < len(batch):
             keys, values = keys.take(rows), values.take(rows)
-        messages = [each.view(pa.binary()).to_numpy(zero_copy_only=False) for each in (values, keys)]
+        messages = [each.view(pa.binary()).to_pylist() for each in (values, keys)]
         failed = self._send(*messages)
         errors = [error for each in failed if (error := each.error()) and error.code() != KafkaError.MSG_SIZE_TOO_LARGE]
         if errors:
@@ -99,7 +99,7 @@ class _Sender:
         faults = {int(rows[place]): fault for place in self._too_large(failed, *messages)}
         return Outcome(len(rows) - len(faults), list(rejects_of(batch, faults)) if faults else [])
 
-    def _too_large(self, failed: list[Message], values: Any, keys: Any) -> Iterator[int]:
+    def _too_large(self, failed: list[Message], values: list[Any], keys: list[Any]) -> Iterator[int]:
         """A broker refuses all messages that travel together, so they are sent again in ever smaller groups."""
         pairs = Counter((each.value(), each.key()) for each in failed)
         places = []
@@ -110,14 +110,15 @@ class _Sender:
         if len(values) == 1:
             yield from places
             return
-        for half in filter(len, np.array_split(np.array(places, np.intp), 2)):
-            again = self._send(values[half], keys[half])
+        for half in filter(None, [places[: len(places) // 2], places[len(places) // 2 :]]):
+            messages = [values[place] for place in half], [keys[place] for place in half]
+            again = self._send(*messages)
             for error in filter(None, map(Message.error, again)):
                 if error.code() != KafkaError.MSG_SIZE_TOO_LARGE:
                     raise self._contact.explain(error)
-            yield from (int(half[place]) for place in self._too_large(again, values[half], keys[half]))
+            yield from (half[place] for place in self._too_large(again, *messages))
 
-    def _send(self, values: Any, keys: Any) -> list[Message]:
+    def _send(self, values: list[Any], keys: list[Any]) -> list[Message]:
         """Returns the messages that failed. The brokers have confirmed all others."""
         producer, self._failed = self._contact.client, []
         try:

@@ -1,20 +1,23 @@
 """COPY out of a query, as Arrow batches."""
 
+import io
+import select
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from functools import partial
-from itertools import islice, takewhile
+from itertools import takewhile
 from operator import itemgetter
 
 import numpy as np
-import psycopg
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 from psycopg import sql
 from psycopg.errors import error_from_result
 from psycopg.pq import ExecStatus
+from psycopg.pq.abc import PGconn
 
+from connectors.monitor import monitor
 from connectors.postgres.connection import Connection
 from connectors.postgres.encode import text_values
 from transforms.batch import Origin, typed_field, with_origin
@@ -25,6 +28,7 @@ from transforms.rejects import Fault, rejects_of
 from transforms.step import Applied
 
 _BATCH_BYTES = 4 << 20
+_GLANCE_SECONDS = 0.2
 _STAYS_TEXT = (Kind.TEXT, Kind.DECIMAL, Kind.OTHER)
 
 
@@ -59,26 +63,42 @@ def _unless_infinite(values: pa.Array, column_type: ColumnType) -> pa.Array:
 
 
 def _blocks(connection: Connection, statement: sql.Composed) -> Iterator[bytes]:
-    """libpq hands over one row at a time. Psycopg's own loop around that would take longer than the server."""
-    wire = connection.pgconn
+    """libpq hands over one row at a time. Psycopg's own loop around that would take longer than the server does."""
+    wire, block = connection.pgconn, io.BytesIO()
     try:
-        _check(wire.exec_(statement.as_bytes(connection)), ExecStatus.COPY_OUT)
-        rows = map(itemgetter(1), takewhile(lambda row: row[0] >= 0, iter(partial(wire.get_copy_data, 0), None)))
-        block = b"".join(islice(rows, count := 16))
-        yield block
-        while block := b"".join(islice(rows, count := min(64 * count, 1 + count * _BATCH_BYTES // (len(block) or 1)))):
-            yield block
-        _check(wire.get_result(), ExecStatus.COMMAND_OK)
-        wire.get_result()
+        wire.send_query(statement.as_bytes(connection))
+        while wire.flush():
+            select.select([], [wire.socket], [], _GLANCE_SECONDS)
+        _expect(wire, ExecStatus.COPY_OUT)
+        rows = map(itemgetter(1), iter(partial(wire.get_copy_data, 1), (-1, b"")))  # Empty while none has arrived.
+        while (row := next(rows, None)) is not None:
+            if not row:
+                _wait(wire)
+            block.write(row)
+            block.writelines(takewhile(len, rows))
+            wire.consume_input()
+            if block.tell() >= _BATCH_BYTES:
+                yield block.getvalue()
+                block = io.BytesIO()
+        _expect(wire, ExecStatus.COMMAND_OK)
+        _expect(wire, None)
+        yield block.getvalue()
     except BaseException:
         connection.close()
         raise
 
 
-def _check(result: psycopg.pq.abc.PGresult | None, expected: ExecStatus) -> None:
-    assert result is not None
-    if result.status != expected:
+def _expect(wire: PGconn, status: ExecStatus | None) -> None:
+    while wire.is_busy():
+        _wait(wire)
+    if (result := wire.get_result()) and result.status != status:
         raise error_from_result(result)
+
+
+def _wait(wire: PGconn) -> None:
+    select.select([wire.socket], [], [], _GLANCE_SECONDS)
+    monitor.check()
+    wire.consume_input()
 
 
 def _parse(block: bytes, names: list[str]) -> pa.RecordBatch:

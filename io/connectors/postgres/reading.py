@@ -22,7 +22,7 @@ from transforms.step import Applied
 
 T = TypeVar("T")
 
-ROWS_PER_PART = 250_000
+ROWS_PER_PART = 125_000
 WAIT_FOR_WRITERS_SECONDS = 30.0
 WAIT_FOR_OTHERS_SECONDS = 1.0
 _MOST_PARTS = 256
@@ -184,7 +184,7 @@ class _Relation:
         lows = [(), *((Condition(column, ">=", bound),) for bound in bounds)]
         highs = [*((Condition(column, "<", bound),) for bound in bounds), ()]
         ranges = [Selection(low + high) for low, high in zip(lows, highs, strict=True)]
-        return [*ranges, Selection((Condition(column, "is null"),))]
+        return [*ranges, Selection((Condition(column, "is null"),))] if self._source.split_by else ranges
 
     def _match(self, name: str, columns: dict[str, ColumnType]) -> str:
         (match,) = match_columns([name], columns)
