@@ -48,7 +48,7 @@ class Reject(Fault):
 
 
 def describe(reject: Reject) -> str:
-    place = [reject["source"], reject["line"] and f"line {reject['line']}"]
+    place = [reject["source"], reject["line"] is not None and f"line {reject['line']}"]
     place.append(reject["column"] and f"column {quoted(reject['column'])}")
     return ", ".join(str(part) for part in place if part) + ": " + reject["reason"]
 

@@ -34,6 +34,11 @@ class RejectFile:
     run_id: str
     is_named: bool
 
+    @property
+    def shards(self) -> str:
+        """The pattern of this run's shards, in which the rejects of an input that never ends stay."""
+        return f"{self.path}.{self.run_id}.*.part"
+
     def write_shard(self, rejects: Iterable[Reject]) -> list[Shard]:
         writer = _ShardWriter(self)
         for reject in rejects:

@@ -9,6 +9,8 @@ from transforms.batch import Origin
 from transforms.errors import LoadError
 from transforms.rejects import Limit, Reject
 
+_MOST_REMEMBERED = 20_000
+
 
 class Counted(Protocol):
     """Some rows on their way to a destination."""
@@ -45,6 +47,8 @@ class RunningLimit:
             read_before, rejected_before = self._by_piece.get((piece.origin, piece.first_line), (0, 0))
             if piece.origin:
                 self._by_piece[piece.origin, piece.first_line] = read, rejected
+            if len(self._by_piece) > _MOST_REMEMBERED:  # An input that never ends would fill the memory.
+                del self._by_piece[next(iter(self._by_piece))]
             self._read += read - read_before
             self._rejected += rejected - rejected_before
             self.passed = self.passed or not self._limit.allows(self._rejected, self._read)

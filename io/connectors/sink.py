@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Protocol, TypeVar
 
@@ -58,7 +58,8 @@ class SinkLoad(Protocol):
 
 @dataclass(frozen=True)
 class WriteResult:
-    # One element, emitted after the commit, so that later steps can wait on it. If the input never ends, one a bundle.
+    # One element, emitted after the commit, so that later steps can wait on it. If the input never ends, one a bundle,
+    # and one more wherever rows were rejected or skipped on the way.
     summary: PCollection[Summary]
     load: SinkLoad
     _rejects: Callable[[], PCollection[Reject]]
@@ -135,20 +136,19 @@ class Sink(beam.PTransform[PCollection[Any], Any]):
         written[TALLIES] | "Count bundle" >> beam.Map(count_bundle)
         count = "Count outcome" >> beam.Map(count_outcome, self._lineage(load.table))
         self.rejects.add(StepOutputs(written[REJECTS], written[TALLIES]))
-        outputs = [written.receipts]
+        outputs, tallies = [written.receipts], []
         for number, step in enumerate(self.rejects.close(), 1):
             saver = f"Save rejects {number}" >> beam.ParDo(WriteShard(load.reject_file))
-            outputs += [
-                _unwindowed(step.rejects, f"Rejects {number}") | saver,
-                _unwindowed(step.tallies, f"Tallies {number}"),
-            ]
+            outputs.append(_unwindowed(step.rejects, f"Rejects {number}") | saver)
+            tallies.append(_unwindowed(step.tallies, f"Tallies {number}"))
         if not rows.is_bounded:
-            summaries = written[TALLIES] | "Summarize" >> beam.FlatMap(_summarize, load.table)
+            summarize = beam.FlatMap(_summarize, load.table, load.reject_file)
+            summaries = tallies | "Gather" >> beam.Flatten() | "Summarize" >> summarize
             summaries | count
             return WriteResult(summaries, load, self.rejects.output)
         # ToList gives an empty list for no input, so the last step always runs.
         outputs += self._delivery.for_last_step() if self._delivery else []
-        summary = outputs | "Gather" >> beam.Flatten() | "List" >> ToList() | last_step
+        summary = [*outputs, *tallies] | "Gather" >> beam.Flatten() | "List" >> ToList() | last_step
         summary = self._delivery.saved_after(summary) if self._delivery else summary
         summary | count
         if self._raise_on_refusal:
@@ -178,9 +178,13 @@ def _saved_rejects(summary: Any) -> Iterator[Any]:
         yield from read_rejects(summary["rejects_path"])
 
 
-def _summarize(tally: Any, table: str) -> Iterator[Any]:
-    if tally.received:
-        yield summary_of(table, add_up([tally]), written=tally.passed)
+def _summarize(tally: Any, table: str, file: RejectFile) -> Iterator[Any]:
+    """An input that never ends has no last step, so each step tells what it left out. The counts add up."""
+    left_out = tally.rejected + tally.skipped
+    if tally.received if tally.is_sink else left_out or tally.notes:
+        written = tally.passed if tally.is_sink else 0
+        totals = replace(add_up([tally]), read=written + left_out)
+        yield {**summary_of(table, totals, written=written), "rejects_path": file.shards if tally.rejected else None}
 
 
 def _unwindowed(elements: PCollection[Any], label: str) -> Any:

@@ -7,10 +7,12 @@ from pipelines.destinations import Output, table_name
 from pipelines.options import Options
 from pipelines.passwords import without_url_password
 from pipelines.runner import Runner
+from pipelines.tuning import tune_for_messages
 from transforms import Rejects
 
 
 def destination(options: Options, runner: Runner, rejects: Rejects) -> Output:
+    tune_for_messages()
     url, password = without_url_password(options.output or "", runner)
     arguments = options.pick("password", "key", "kafka_settings", "envelope")
     arguments.setdefault("password", password)

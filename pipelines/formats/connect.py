@@ -19,6 +19,7 @@ from pipelines.formats.properties import Properties
 from pipelines.job import Job
 from pipelines.runner import Runner
 from pipelines.sources.polled import positions_folder
+from pipelines.tuning import tune_for_messages
 from transforms import Rejects, UsageError
 from transforms.messages.timestamps import ConvertTimestamp
 from transforms.step import Step
@@ -32,6 +33,7 @@ _WITHOUT_EFFECT = re.compile(
 
 
 def plan(options: RunOptions, beam_flags: Sequence[str]) -> Job:
+    tune_for_messages()
     file = Properties(options.file)
     runner = Runner(options.runner, beam_flags, following=options.follow)
     if file.require("connector.class").endswith("SinkConnector"):
@@ -79,13 +81,10 @@ def _database(file: Properties, options: RunOptions, runner: Runner) -> Callable
     stated = dict(parse_qsl(parts.query))
     user, literal = user or stated.pop("user", ""), file.get("connection.password") or stated.pop("password", "")
     password = options.pick("input_password").get("input_password") or secret(literal, runner)
+    file.choose("db.timezone", "UTC")
     if parts.scheme == "postgresql":
-        return partial(
-            PostgresRead,
-            _libpq(parts._replace(query="").geturl(), user, stated),
-            password=password,
-            timezone=file.get("db.timezone", "UTC"),
-        )
+        address = _libpq(parts._replace(query="").geturl(), user, stated)
+        return partial(PostgresRead, address, password=password, timezone="UTC")
     if parts.scheme != "gs":
         raise UsageError(f"{file.path}: connection.url must start with jdbc:gs: or jdbc:postgresql:.")
     in_file = file.get("webapi.url")
@@ -96,7 +95,6 @@ def _database(file: Properties, options: RunOptions, runner: Runner) -> Callable
         )
     if file.get("query"):
         raise UsageError(f"{file.path}: query works with PostgreSQL only. Name containers in table.whitelist.")
-    file.choose("db.timezone", "UTC")
     cluster, _, database = parts.path.strip("/").partition("/")
     base = api.rstrip("/") if "/dbs/" in api else f"{api.rstrip('/')}/griddb/v2/{cluster}/dbs/{database or 'public'}"
     base = base.replace("://", f"://{quote(user, safe='')}@", 1)

@@ -1,5 +1,6 @@
 """Loading a real broker's topics into PostgreSQL, each message once."""
 
+import glob
 import json
 import os
 import random
@@ -187,6 +188,21 @@ def test_missing_topic_is_named_and_not_created(broker, monkeypatch):
     with pytest.raises(LoadError, match="has no topic absent"):
         list(KafkaRead(f"kafka://{broker.address}/absent").batches())
     assert "absent" not in broker.admin().list_topics(timeout=60).topics
+
+
+def test_follower_that_is_told_to_end_reports_its_rejects(broker, topic, url, db):
+    db.run("CREATE TABLE t (id integer)")
+    broker.produce(topic, [b"bad", None, b'{"id": "x"}', *numbered(2)])
+    arguments = command(f"--input={url}", f"--output={db.url}", "--table=t", "--follow", module="load")
+    with subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True) as job:
+        try:
+            wait_until(lambda: ids(db) == [0, 1])
+        finally:
+            job.terminate()
+        output = job.stdout.read()
+    assert (job.returncode, ledger(db)) == (0, [(4, None)])
+    assert "5 read, 2 written, 2 rejected, 1 skipped" in output
+    assert sum(len(saved_rejects(path)) for path in glob.glob(output.split()[-1])) == 2
 
 
 def test_killing_a_follower_at_random_leaves_each_message_once(broker, db):

@@ -100,7 +100,7 @@ class _Reader:
             parts += [_Part(stream, number, *span, committed) for span in pairwise(cuts)]
             if end > start:
                 advances.append(Advance(stream, before, {"offset": end}))
-        return Plan(parts, advances, notes)
+        return Plan(parts, advances, notes, has_more=any(part.end < highs[part.partition] for part in parts))
 
     def read(self, part: _Part) -> Iterator[Applied]:
         file = partition_file(part.stream) if self._source.commits_offsets else None

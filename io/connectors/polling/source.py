@@ -17,6 +17,7 @@ class Plan:
     parts: Sequence[Any]  # Each is read by one worker, in order.
     advances: Sequence[Advance] = ()
     notes: Collection[str] = ()
+    has_more: bool = False
 
 
 class Reader(Protocol):

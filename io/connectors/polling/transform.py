@@ -1,11 +1,10 @@
 """The graph of a polled read."""
 
-import logging
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import apache_beam as beam
 import pyarrow as pa
@@ -23,8 +22,11 @@ from transforms.tally import Tally
 
 _ADVANCES = "advances"
 
-# By stream, the positions before the last poll. And what that poll added.
-_Progress = tuple[dict[str, Position | None], Sequence[Advance]]
+
+class _Progress(NamedTuple):
+    known: dict[str, Position | None]  # By stream, as they were before the last poll.
+    advances: Sequence[Advance] = ()
+    has_more: bool = False
 
 
 class PolledRead(beam.PTransform[PBegin, PCollection[Any]]):
@@ -108,13 +110,15 @@ class _Poll:
         return self._source.open()
 
     def save(self, previous: _Progress | None) -> None:
-        if self._positions and previous and previous[1]:
-            self._positions.save(previous[1])
+        if self._positions and previous and previous.advances:
+            self._positions.save(previous.advances)
 
     def __call__(self, previous: _Progress | None) -> Polled:
         self.save(previous)
-        known, delivered = previous or ({}, ())
+        known, delivered, has_more = previous or _Progress({})
         known = known | {advance.stream: advance.after for advance in delivered}
+        if delivered and not has_more:
+            return Polled([], _Progress(known))
 
         def positions_of(streams: Sequence[str]) -> list[Position | None]:
             if self._positions and (new := [stream for stream in streams if stream not in known]):
@@ -122,9 +126,9 @@ class _Poll:
             return list(map(known.get, streams))
 
         plan = self._reader.plan(positions_of, following=True)
-        for note in plan.notes:
-            logging.getLogger("beamload").warning(note)
-        return Polled(plan.parts, (known, plan.advances), has_more=bool(plan.advances))
+        # A position is saved at once, by a poll that does nothing else unless more is waiting.
+        parts = [*plan.parts, *map(_Note, plan.notes)]
+        return Polled(parts, _Progress(known, plan.advances, plan.has_more), has_more=bool(plan.advances))
 
 
 class _Read(beam.DoFn):
