@@ -75,7 +75,7 @@ def _blocks(connection: Connection, statement: sql.Composed) -> Iterator[bytes]:
             if not row:
                 _wait(wire)
             block.write(row)
-            block.writelines(takewhile(len, rows))
+            block.writelines(takewhile(bool, rows))
             wire.consume_input()
             if block.tell() >= _BATCH_BYTES:
                 yield block.getvalue()
