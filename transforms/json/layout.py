@@ -38,7 +38,7 @@ def match_layouts(texts: pa.Array, rows: Rows, path: Path, opens: Callable[[Path
         return
     data, offsets = text_bytes(texts), text_offsets(texts)
     offsets = offsets - offsets[0]
-    key_ends = np.flatnonzero((data[:-1] == QUOTE) & (data[1:] == ord(":"))).astype(np.int32)
+    key_ends = _key_ends(data)
     firsts = np.searchsorted(key_ends, offsets)
     counts = np.diff(firsts)
     misses = 0
@@ -66,6 +66,7 @@ class _Layout:
     distances: list[int]  # and how far.
     objects: list[Path]
     may_open: list[bool]
+    integers: list[int]  # The values that were integers in the example.
 
     @classmethod
     def of(cls, text: bytes, top: Path, opens: Callable[[Path], bool]) -> Self | None:
@@ -99,6 +100,7 @@ class _Layout:
             [start - key_end for key_end, start, _ in spans.values()],
             objects,
             list(map(opens, spans)),
+            [number for number, (_, start, end) in enumerate(spans.values()) if text[start:end].lstrip(b"-").isdigit()],
         )
 
     def match(
@@ -126,15 +128,24 @@ class _Layout:
         # The values are gathered in their order first, so that picking a column out of them stays within the cache.
         gaps = spans.take(np.arange(1, cuts.size - 1, 2, dtype=np.int32))
         rows, first_values = rows[same], np.flatnonzero(same).astype(np.int32) * np.int32(len(self.pieces))
-        columns = [gaps.take(first_values + number) for number in range(len(self.paths))]
         good = np.ones(len(rows), bool)
-        for values, may_open in zip(columns, self.may_open, strict=True):
-            good[invalid(values)] = False
-            if may_open:
-                good &= first_bytes(values) != OPEN_OBJECT
+        columns = dict.fromkeys(range(len(self.paths)), gaps)
+        # Each call on a small array costs a turn with the GIL, so the many columns of integers share theirs.
+        for numbers in [self.integers, *([number] for number in columns if number not in self.integers)]:
+            values = gaps.take((np.array(numbers, np.int32)[:, None] + first_values).ravel())
+            columns |= {number: values.slice(place * len(rows), len(rows)) for place, number in enumerate(numbers)}
+            good[invalid(values) % max(1, len(rows))] = False
+            if (is_object := first_bytes(values) == OPEN_OBJECT).any():
+                good &= ~is_object.reshape(len(numbers), -1)[np.take(self.may_open, numbers)].any(axis=0)
         if not good.all():
-            rows, columns = rows[good], [values.filter(good) for values in columns]
-        return Matched(rows, dict(zip(self.paths, columns, strict=True)), self.objects)
+            rows, columns = rows[good], {number: values.filter(good) for number, values in columns.items()}
+        return Matched(rows, dict(zip(self.paths, columns.values(), strict=True)), self.objects)
+
+
+def _key_ends(data: NDArray[np.uint8]) -> NDArray[np.int32]:
+    colons = np.flatnonzero(data[1:] == ord(":")).astype(np.int32)
+    after_quote = data.take(colons) == QUOTE
+    return colons if after_quote.all() else colons[after_quote]
 
 
 def _end_of(token: re.Match[bytes], tokens: Iterator[re.Match[bytes]]) -> int:

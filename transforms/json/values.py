@@ -29,8 +29,10 @@ _string = msgspec.json.Decoder(str).decode
 
 def typed(texts: pa.Array, is_absent: NDArray[np.bool_]) -> Series:
     """A column without a name, from valid JSON. Values of several kinds become text, strings without quotes."""
-    first = first_bytes(texts)
     marks = is_absent * np.int8(Mark.ABSENT) if is_absent.any() else None
+    if len(data := text_bytes(texts)) and data.max() <= ord("9") and data.min() >= ord("-"):
+        return _numbers(texts, marks)
+    first = first_bytes(texts)
     has_value = (first != ord("n")) & (first != 0)
     if np.count_nonzero(has_value) != len(texts) - texts.null_count:
         texts = keep(texts, pa.array(has_value))

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from transforms.errors import LoadError
 
 MOST_RECORD_BYTES = 32 << 20
-BLOCK_BYTES = 4 << 20
+BLOCK_BYTES = 6 << 20  # With less, the workers spend their time passing the GIL to and fro.
 _SLICE_BYTES = 1 << 20  # Bounds the memory for a long record that is nothing but brackets.
 _FIRST_WINDOW = 4 << 10
 _SPACE = re.compile(rb"[ \t\r\n]*")

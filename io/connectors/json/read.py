@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from connectors.file_read import POLL_SECONDS, FileRead, Path, checked_encoding
 from connectors.json.chunks import JsonFormat
+from connectors.json.cursor import BLOCK_BYTES
 from connectors.json.reading import Reading
 from connectors.sink import Sink
 from transforms.errors import UsageError
@@ -44,7 +45,7 @@ class JsonRead(FileRead):
         records: str | None = None,
         flatten: FlattenRecords | None = None,
         encoding: str = "utf-8",
-        chunk_bytes: int = 4 << 20,
+        chunk_bytes: int = BLOCK_BYTES,
         follow: bool = False,
         poll_seconds: float = POLL_SECONDS,
         rejects: Rejects | None = None,
