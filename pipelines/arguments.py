@@ -61,7 +61,7 @@ def _make_paths_absolute(given: dict[str, Any]) -> None:
     def absolute(path: str) -> str:
         return path if "://" in path else os.path.abspath(os.path.expanduser(path))
 
-    given.update({name: absolute(given[name]) for name in ("rejects", "report") if given.get(name)})
+    given.update({name: absolute(given[name]) for name in ("rejects", "report", "positions") if given.get(name)})
     if given.get("input"):
         given["input"] = list(map(absolute, given["input"]))
 

@@ -20,10 +20,11 @@ from pipelines.job import Job, chain
 from pipelines.passwords import refuse_if_remote, without_url_password
 from pipelines.runner import Runner
 from pipelines.sources import FILE_FORMATS, choose_source
+from pipelines.sources.polled import cursor_options, only_url
 from pipelines.steps import makes_geometry
 from transforms.errors import UsageError
 
-_ANY_PASSWORD = re.compile(r"(?i)://[^/\s]*:[^/\s]*@|(password|passwd|pwd) *=")
+_ANY_PASSWORD = re.compile(r"(?i)://[^/\s]*:[^/\s]*@|(password|passwd|pwd) *=(?!env:|file:|gcp:)")
 
 
 def plan(options: RunOptions, beam_flags: Sequence[str]) -> Job:
@@ -37,10 +38,12 @@ def plan(options: RunOptions, beam_flags: Sequence[str]) -> Job:
         given["format"] = choose_source(options.input, options.format)
     if missing := [name for name in template.required if name not in given]:
         raise UsageError(f"{template.name} needs {_listed(missing)}.")
-    if options.input and len(options.input) == 1:
-        given["input"] = options.input[0]
+    if "input" in given and (len(given["input"]) == 1 or "input_password" in template.parameters):
+        given["input"] = only_url(options)
     if options.follow and "commit" in template.parameters:
         given.setdefault("commit", "chunk")
+    if "incrementing_column" in template.parameters:
+        given |= cursor_options(options, runner)  # Adds the usual place for positions.
     closing_lines: Callable[[], Iterable[str]] = tuple
     if options.output == "local":
         server = start_private_server(with_postgis="JsonRead" in template.variables or makes_geometry(options))
@@ -78,9 +81,10 @@ def _own_parameters(template: Template, flags: Sequence[str]) -> tuple[dict[str,
 
 def _hide_passwords(given: dict[str, Any], template: Template, runner: Runner) -> None:
     """A transform's whole config becomes part of the job's description."""
-    if "password" in template.parameters and "output" in given:
-        given["output"], reference = without_url_password(given["output"], runner)
-        given |= {"password": reference} if reference and "password" not in given else {}
+    for address, password in [("output", "password"), ("input", "input_password")]:
+        if password in template.parameters and isinstance(given.get(address), str):
+            given[address], reference = without_url_password(given[address], runner)
+            given |= {password: reference} if reference and password not in given else {}
     if _ANY_PASSWORD.search(json.dumps(given)):
         refuse_if_remote(runner)
 

@@ -1,6 +1,5 @@
 """Jobs on a real Flink: one standing cluster, whose workers have only the installed package."""
 
-import json
 import os
 import re
 import shutil
@@ -8,45 +7,13 @@ import signal
 import subprocess
 from pathlib import Path
 
-import pytest
+from flink_support import ON_FLINK, PLACES, assert_each_row_once, launch, report
 
 from connectors.postgres.local import LocalServer
-from flink_cluster import EMBEDDED, HOME, INSTALLED, STANDING, WORKERS, Flink, wait_for
+from flink_cluster import EMBEDDED, HOME, STANDING, WORKERS, wait_for
 from support import ROOT, counts, numbered_csv, saved_rejects, write
 
-pytestmark = [
-    pytest.mark.skipif(not INSTALLED and "CI" not in os.environ, reason="run scripts/setup-flink first"),
-    pytest.mark.xdist_group("flink"),
-]
-PLACES = ["--rejects=rejects.jsonl", "--report=report.json"]
-
-
-@pytest.fixture(scope="module")
-def cluster(tmp_path_factory, server):
-    with Flink(tmp_path_factory.mktemp("flink")) as running:
-        running.reach(server.port)
-        yield running
-
-
-@pytest.fixture
-def flink(cluster):
-    yield cluster
-    cluster.cancel_jobs()
-
-
-def launch(flink, module, *arguments, status=0):
-    done = flink.run(flink.python, "-m", f"pipelines.{module}", *arguments)
-    assert (done.returncode, "Traceback" in done.stdout) == (status, False), done.stdout[-5000:]
-    return done.stdout
-
-
-def report():
-    return json.loads(Path("report.json").read_text())
-
-
-def assert_each_row_once(db, rows, table="t"):
-    assert db.rows(f"SELECT count(*), count(DISTINCT id) FROM {table}") == [(rows, rows)]
-    assert not any(name.startswith("_beamload") for name in db.tables())
+pytestmark = ON_FLINK
 
 
 def test_readmes_command_runs_a_template_on_an_embedded_flink(server_folder):
