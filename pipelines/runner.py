@@ -30,7 +30,11 @@ from pipelines.beam_flags import check_flags
 from pipelines.failures import failure_of
 from transforms.errors import UsageError
 
-_CHECKPOINT_MILLISECONDS = 10_000  # Flink takes none unless asked, and they hold the place of a source that follows.
+_FLINK_STREAMING = [
+    "--checkpointing_interval=10000",  # Flink takes none unless asked, and they hold a follower's position.
+    # Else a bundle that a checkpoint ends keeps its output until the next one starts, and after an Impulse none does.
+    "--finish_bundle_before_checkpointing",
+]
 
 
 class Runner:
@@ -96,8 +100,8 @@ class Runner:
         if self.is_local:
             cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
             return [f"--direct_num_workers={1 if following else min(cores, MOST_CONNECTIONS)}"]
-        checkpoints = [f"--checkpointing_interval={_CHECKPOINT_MILLISECONDS}"] if self._on_flink else []
-        return [f"--runner={name}", *(["--streaming", *checkpoints] if following else [])]
+        streaming = ["--streaming", *(_FLINK_STREAMING if self._on_flink else [])]
+        return [f"--runner={name}", *(streaming if following else [])]
 
     def _instead_of_waiting(self) -> str | None:
         """What the command has to say, if it ends before any row is loaded."""

@@ -52,9 +52,8 @@ def plan(options: RunOptions, beam_flags: Sequence[str]) -> Job:
     _hide_passwords(given, template, runner)
 
     spec = load_spec(template.render(given), template.path)
-    # Workers import the plugin first, so that they can load Beam YAML's own steps without pandas.
-    flags = [*spec_flags(spec), *beam_flags, *([] if runner.is_local else ["--beam_plugins=pipelines.beam_yaml"])]
-    runner = Runner(options.runner, flags, following=options.follow)
+    if stated := spec_flags(spec):
+        runner = Runner(options.runner, [*stated, *beam_flags], following=options.follow)
     kinds = [kind for kind in FILE_FORMATS if f"{kind.title()}Read" in template.variables]
     return Job(
         runner,

@@ -46,12 +46,12 @@ def messages(start, end):
     return [json.dumps({"id": n}).encode() for n in range(start, end)]
 
 
-def one_job(variables, *others):
+def one_job(variables):
     """The templates side by side, since each job costs ten seconds to start."""
     chains = [
-        yaml.safe_load(Template.read(name).render(given))["pipeline"] | {"name": name} for name, given in variables
+        yaml.safe_load(Template.read(name).render(given))["pipeline"] | {"name": name} for name, given in variables.items()
     ]
-    return write("job.yaml", yaml.safe_dump({"pipeline": {"transforms": [*chains, *others]}}))
+    return write("job.yaml", yaml.safe_dump({"pipeline": {"transforms": chains}}))
 
 
 def test_every_bounded_template_runs(flink, gis, stand_in, broker, tsd):
@@ -75,15 +75,10 @@ def test_every_bounded_template_runs(flink, gis, stand_in, broker, tsd):
             "kafka_to_pg": {"input": f"kafka://{broker.address}/{filled}", "table": "topic", **to_postgres},
         }
         assert sorted(variables) == shipped_names()
-        beams_own = [
-            {"type": "Create", "config": {"elements": [{"id": 1}, {"id": 2}]}},
-            {"type": "Filter", "config": {"language": "python", "keep": "id > 1"}},
-            {"type": "PostgresWrite", "config": {"url": gis.url, "table": "filtered"}},
-        ]
-        job = one_job(variables.items(), {"type": "chain", "transforms": beams_own})
+        job = one_job(variables)
         launch(flink, "run", job, f"--temp_location={Path.cwd()}", "--report=report.json", *STANDING)
-    assert (counts(report()), len(report()["tables"])) == ((24, 24, 0, 0), 8)
-    for table, rows in [("csv", 10), ("topic", 5), ("feed", 1), ("filtered", 1)]:
+    assert (counts(report()), len(report()["tables"])) == ((23, 23, 0, 0), 7)
+    for table, rows in [("csv", 10), ("topic", 5), ("feed", 1)]:
         assert_each_row_once(gis, rows, table)
     assert gis.rows("SELECT ST_AsText(p) FROM json") == [("POINT(1 2)",)]
     assert stand_in.query("SELECT id FROM t") == [[7]]
