@@ -1,6 +1,7 @@
 """Dataflow Flex Templates. `python -m pipelines.flex TEMPLATE` prints a template's metadata."""
 
 import json
+import logging
 import re
 import sys
 from collections.abc import Iterable, Iterator
@@ -47,9 +48,12 @@ def _help(name: str) -> str:
 
 
 if __name__ == "__main__":
+    if len(sys.argv) != 2 or sys.argv[1].startswith("-"):
+        sys.exit(__doc__)
+    logging.basicConfig(handlers=[logging.NullHandler()])  # Beam warns about its optional parts as it is imported.
     from transforms.errors import LoadError
 
     try:
-        print(json.dumps(metadata(sys.argv[1]), indent=2) if sys.argv[1:] else sys.exit(__doc__))
+        print(json.dumps(metadata(sys.argv[1]), indent=2))
     except LoadError as error:
         sys.exit(f"Error: {error}")

@@ -14,7 +14,7 @@ from apache_beam.transforms.userstate import ReadModifyWriteStateSpec
 
 from connectors import files
 from connectors.sink import WriteResult
-from connectors.summary import Summary, blank_summary
+from connectors.summary import Summary, blank_summary, raise_if_refused
 from pipelines.report import total, write_report
 from pipelines.runner import Runner
 from transforms.errors import LoadError, OutcomeUnknownError, UsageError
@@ -53,9 +53,13 @@ class Remote:
         if results and not report and self._bounded and not runner.instead_of_waiting:
             self._own_file = "{0.path}.{0.run_id}.report".format(results[0].load.reject_file)
         self._path = (report or self._own_file) if results else None
+        if not results:
+            return
+        summaries = [result.summary for result in results] | "Gather summaries" >> beam.Flatten()
         if self._path:
-            summaries = [result.summary for result in results] | "Gather summaries" >> beam.Flatten()
-            summaries | "Report" >> _WriteReport(self._path)
+            summaries |= "Report" >> _WriteReport(self._path)
+        if runner.instead_of_waiting:  # Only the job's own state can tell of a refused load.
+            summaries | "Check" >> beam.Map(raise_if_refused)
 
     def summaries(self) -> list[Summary]:
         if self._path is None:
@@ -88,7 +92,7 @@ class _WriteReport(beam.PTransform[Any, Any]):
             return keyed | "Keep up to date" >> beam.ParDo(_RunningReport(self._path))
         # A job that fails cannot write a report, and an earlier run's must not pass for its own.
         started = summaries.pipeline | beam.Impulse() | "Start" >> beam.Map(_start, self._path)
-        return summaries | ToList() | "Finish" >> beam.Map(_finish, self._path, beam.pvalue.AsList(started))
+        return summaries | ToList() | "Finish" >> beam.FlatMap(_finish, self._path, beam.pvalue.AsList(started))
 
 
 _SO_FAR = beam.DoFn.StateParam(ReadModifyWriteStateSpec("so far", beam.coders.PickleCoder()))
@@ -115,8 +119,9 @@ def _start(_: Any, path: str) -> float:
     return time.time()
 
 
-def _finish(summaries: Any, path: str, started: Any) -> None:
+def _finish(summaries: Any, path: str, started: Any) -> Any:
     write_report(path, sorted(summaries, key=lambda each: each["table"]), time.time() - min(started))
+    return summaries
 
 
 def _append(summary: Any, path: Path) -> None:

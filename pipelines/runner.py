@@ -30,11 +30,7 @@ from pipelines.beam_flags import check_flags
 from pipelines.failures import failure_of
 from transforms.errors import UsageError
 
-_FLINK_STREAMING = [
-    "--checkpointing_interval=10000",  # Flink takes none unless asked, and they hold a follower's position.
-    # Else a bundle that a checkpoint ends keeps its output until the next one starts, and after an Impulse none does.
-    "--finish_bundle_before_checkpointing",
-]
+_FLINK_STREAMING = ["--checkpointing_interval=10000"]  # It takes none unasked, and they hold a follower's position.
 
 
 class Runner:

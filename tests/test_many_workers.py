@@ -1,5 +1,9 @@
 """What sinks do for clusters, as far as the local runner can show it."""
 
+import json
+from pathlib import Path
+from types import SimpleNamespace
+
 import apache_beam as beam
 import pytest
 from apache_beam.metrics.metric import Lineage, MetricsFilter
@@ -7,8 +11,10 @@ from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
 from connectors import CsvRead, PostgresWrite
 from connectors.lanes import is_capped
+from connectors.reject_files import RejectFile, Shard
+from pipelines.handover import Remote
 from support import TWICE, collect, counts, load_csv, numbered_csv, pipeline, saved_rejects, write
-from transforms import Rejects, UsageError
+from transforms import LoadError, Rejects, UsageError
 
 SAVED = "--output_executable_path=job.jar"
 # Each row notes how many of the load's sessions there are as it arrives.
@@ -106,3 +112,19 @@ def test_saved_job_that_could_go_wrong_is_refused(options, message):
     sink = PostgresWrite("postgresql://", "t", **{"rejects": Rejects(0, "rejects.jsonl")} | options)
     with pytest.raises(UsageError, match=message):
         pipeline(SAVED) | beam.Create([{"id": 1}]) | sink
+
+
+def test_job_that_nobody_waits_for_reports_a_refusal_and_then_fails(db):
+    p = pipeline()
+    sink = PostgresWrite(db.url, "t", rejects=Rejects(0, "rejects.jsonl"), raise_on_refusal=False)
+    result = p | CsvRead(write("in.csv", "id\n1\n2,3\n"), batched=True, sink=sink) | sink
+    Remote([result], "report.json", SimpleNamespace(options=p.options, saved_as=None, instead_of_waiting="Submitted."))
+    with pytest.raises(Exception, match="Nothing was loaded"):
+        p.run()
+    assert counts(json.loads(Path("report.json").read_text())) == (2, 0, 1, 0)
+
+
+def test_rejects_that_another_worker_kept_to_itself_stop_the_load():
+    file = RejectFile(write("rejects.jsonl", ""), "run", is_named=True)
+    with pytest.raises(LoadError, match="All workers must share it"):
+        file.join([Shard("elsewhere.part", rows=1, size=50)])

@@ -8,10 +8,12 @@ import pytest
 import yaml
 
 import connectors
-from in_process import parse
+from flink_cluster import WORKERS
+from in_process import parse, run_in_process
+from pipelines import flex
 from pipelines.beam_yaml.catalog import NAMES, SINKS, SOURCES, STEPS, settings_of
 from pipelines.beam_yaml.parameters import OPTIONS, SHIPPED, Template, shipped_names
-from support import collect, counts, run_command, saved_rejects, write
+from support import ROOT, collect, counts, examples, run_command, saved_rejects, write
 from transforms import LoadError, UsageError
 
 HOSTILE = 'a: "b" #c {{ 7*7 }} \\n *x 😀\u2028'
@@ -207,3 +209,50 @@ def test_shipped_template_has_only_the_loaders_options(name):
     template = Template.read(name)
     assert {"input", "output"} <= set(template.required)
     assert set(template.parameters) <= set(OPTIONS)
+
+
+def test_template_in_the_docs_runs(db):
+    ((_, text),) = examples(ROOT / "docs/templates.md", "yaml")
+    write("orders.csv", "id\n1\n")
+    for _ in range(2):
+        run(write("job.yaml", text), "--input=orders.csv", f"--output={db.url}", "--shop=north", "--mode=replace")
+    assert db.rows("TABLE shop_orders") == [(1, "north")]
+
+
+@pytest.mark.parametrize("name", shipped_names())
+def test_flex_metadata_has_the_templates_parameters(name):
+    parameters = {each["name"]: each for each in flex.metadata(name)["parameters"]}
+    assert set(parameters) == {*Template.read(name).parameters, "report"}
+    assert (parameters["input"]["isOptional"], parameters["max_rejects"]["isOptional"]) == (False, True)
+    assert all(each["label"] and each["helpText"] for each in parameters.values())
+
+
+def test_kubernetes_examples_options_are_a_valid_job():
+    _, nightly = yaml.safe_load_all((SHIPPED / "flink/kubernetes.yaml").read_text())
+    (launcher,) = nightly["spec"]["jobTemplate"]["spec"]["template"]["spec"]["containers"]
+    job = planned(*launcher["args"])
+    assert [result.load.table for result in job.build(job.runner.pipeline())] == ["orders"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--runner=FlinkRunner", *WORKERS], "name a place that they all share"),
+        (["--runner=FlinkRunner", *WORKERS, "--rejects=bad.csv"], "and not an input"),
+        (["--runner=FlinkRunner", "--no_wait_until_finish"], "needs a standing cluster"),
+        (["--output_executable_path=job.jar"], "cannot be saved or left running"),
+    ],
+)
+def test_launch_that_could_lose_rejects_or_its_workers_is_refused(capsys, flags, message):
+    arguments = ["csv_to_pg", "--input=*.csv", "--output=postgresql://", "--table=t", *flags]
+    assert run_in_process(*arguments, module="run") == 2
+    assert message in capsys.readouterr().err
+
+
+def test_file_template_takes_the_format_from_the_name(stand_in):
+    to_vertica = ["file_to_vertica", f"--output={stand_in.url}", f"--table={stand_in.schema}.t"]
+    run(*to_vertica, "--input=" + write("a.csv", "id;at_x\n1;NA\n"), "--null=NA", "--types=at_x:int")
+    run(*to_vertica, "--input=" + write("b.json", '{"all": [{"id": 2, "at": {"x": 3}}]}'), "--records=all")
+    assert stand_in.query("SELECT * FROM t ORDER BY 1") == [[1, None], [2, 3]]
+    with pytest.raises(UsageError, match="CsvRead has no setting records"):
+        run(*to_vertica, "--input=a.csv", "--records=all")

@@ -1,5 +1,6 @@
 """Repeating a source's poll inside the graph, so that a submitted job keeps loading."""
 
+import argparse
 import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ import apache_beam as beam
 from apache_beam.io.iobase import RestrictionProgress, RestrictionTracker
 from apache_beam.io.watermark_estimators import WalltimeWatermarkEstimator
 from apache_beam.metrics import monitoring_infos
-from apache_beam.options.pipeline_options import DirectOptions
+from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions
 from apache_beam.pvalue import PBegin, PCollection
 from apache_beam.runners.portability.fn_api_runner import fn_runner
 from apache_beam.transforms.core import RestrictionProvider
@@ -51,10 +52,19 @@ class Follow(beam.PTransform[PBegin, PCollection[Any]]):
         local = is_local(begin.pipeline)
         if local:
             _prepare_local_runner(begin.pipeline)
+        elif type(begin.pipeline.runner).__name__ != "DataflowRunner":
+            # Else Flink keeps the output of a bundle that a checkpoint ends until the next, which never comes.
+            begin.pipeline.options.view_as(_FlinkOptions).finish_bundle_before_checkpointing = True
         polled: PCollection[Any] = (
             begin | beam.Impulse() | "Poll" >> beam.ParDo(_Poll(self._poll, self._seconds, self._at_end, local))
         )
         return mark_capped(polled)  # One worker polls.
+
+
+class _FlinkOptions(PipelineOptions):
+    @classmethod
+    def _add_argparse_args(cls, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument("--finish_bundle_before_checkpointing", action="store_true", default=None)
 
 
 def _prepare_local_runner(pipeline: beam.Pipeline) -> None:

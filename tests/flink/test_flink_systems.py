@@ -49,7 +49,8 @@ def messages(start, end):
 def one_job(variables):
     """The templates side by side, since each job costs ten seconds to start."""
     chains = [
-        yaml.safe_load(Template.read(name).render(given))["pipeline"] | {"name": name} for name, given in variables.items()
+        yaml.safe_load(Template.read(name).render(given))["pipeline"] | {"name": name}
+        for name, given in variables.items()
     ]
     return write("job.yaml", yaml.safe_dump({"pipeline": {"transforms": chains}}))
 
@@ -88,11 +89,12 @@ def test_every_bounded_template_runs(flink, gis, stand_in, broker, tsd):
 
 def test_unbounded_jobs_keep_loading_without_their_launcher_and_after_a_kill(flink, db, broker, tsd):
     db.run("CREATE TABLE t (id int)")
-    topic, points = broker.new_topic(2), file("points.csv", "timestamp,load,room\n")
+    topic = broker.new_topic(2)
+    write("in/0.csv", f"timestamp,load,room\n{T},0,a\n")
     detached = [*STANDING, "--parallelism=1", "--follow", "--poll_seconds=0.5", "--checkpointing_interval=1000"]
     detached.append("--no_wait_until_finish")
     to_postgres = [f"--input=kafka://{broker.address}/{topic}", f"--output={db.url}", "--table=t", *PLACES]
-    to_opentsdb = [f"--input={points}", f"--output={tsd.url}", "--metrics=load", "--tags=room", "--rejects=bad.jsonl"]
+    to_opentsdb = ["--input=in/*.csv", f"--output={tsd.url}", "--metrics=load", "--tags=room", "--rejects=bad.jsonl"]
     for arguments in (["kafka_to_pg", *to_postgres], ["file_to_opentsdb", *to_opentsdb]):
         assert launch(flink, "run", *arguments, *detached) == "Submitted the job. It runs without this command.\n"
 
@@ -101,14 +103,13 @@ def test_unbounded_jobs_keep_loading_without_their_launcher_and_after_a_kill(fli
 
     def add_and_await(total):
         broker.produce(topic, messages(total - 10, total))
-        with open(points, "a") as appended:
-            appended.write(f"{T + total},{total},a\n")
+        write(f"in/{total}.csv", f"timestamp,load,room\n{T + total},{total},a\n")
         wait_for(lambda: db.value("SELECT count(*) FROM t") >= total)
         wait_for(lambda: (T + total) * 1000 in tsd.read("load").get(("room=a",), ()))
 
     add_and_await(10)
     wait_for(lambda: all(each["completed"] for each in checkpoints()))
-    wait_for(lambda: '"written": 10,' in Path("report.json").read_text())
+    wait_for(lambda: Path("report.json").exists() and '"written": 10,' in Path("report.json").read_text())
     for worker in flink.worker_pids():
         os.kill(worker, signal.SIGKILL)
     add_and_await(20)
