@@ -63,7 +63,7 @@ def test_imports_point_one_way():
 
 
 def test_wheel_built_from_the_source_package_runs_on_its_own(db):
-    shutil.copytree(ROOT, "source", ignore=shutil.ignore_patterns(".*", "*.egg-info", "build", "__pycache__"))
+    shutil.copytree(ROOT, "source", ignore=shutil.ignore_patterns(".*", "*.egg-info", "build", "target", "__pycache__"))
     subprocess.run(
         [sys.executable, "-m", "build", "--no-isolation", "--outdir=dist", "source"], check=True, capture_output=True
     )
