@@ -1,16 +1,14 @@
 import os
-import secrets
-import shutil
-import tempfile
 from importlib import import_module
-from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-from connectors.monitor import monitor
 from connectors.postgres import head_start
-from support import Database, start_server
+from connectors.testing import new_database
+from support import Database
+
+pytest_plugins = ["connectors.testing"]
 
 settings.register_profile(
     "repeatable", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -19,35 +17,27 @@ settings.load_profile("repeatable")
 
 
 @pytest.fixture(scope="session")
-def server_folder():
-    """Short enough for a socket's path, and open to the user that root's servers run as."""
-    folder = Path(tempfile.mkdtemp(prefix="beamload-"))
-    folder.chmod(0o755)
-    yield folder
-    shutil.rmtree(folder)
+def server_folder(postgres_folder):
+    return postgres_folder
 
 
 @pytest.fixture(scope="session")
-def server(server_folder):
-    running = start_server(server_folder / "main")
-    yield running
-    running.stop("immediate")
+def server(postgres_server):
+    return postgres_server
 
 
 @pytest.fixture
-def db(server):
-    """An empty database."""
-    yield from _new_database(server, "template1")
+def db(postgres, monkeypatch):
+    """An empty database that only its URL names."""
+    for variable in ("PGHOST", "PGPORT", "PGUSER", "PGDATABASE"):
+        monkeypatch.delenv(variable)
+    with _with_shorthands(postgres) as database:
+        yield database
 
 
-def _new_database(server, template):
-    name = f"test_{secrets.token_hex(4)}"
-    with Database(server.port, "postgres") as admin:
-        admin.run(f"CREATE DATABASE {name} TEMPLATE {template}")
-        with Database(server.port, name) as database:
-            yield database
-            monitor.clean_up()
-        admin.run(f"DROP DATABASE {name} WITH (FORCE)")
+def _with_shorthands(database):
+    database.connection.close()  # Some tests count the connections.
+    return Database(database.port, database.name)
 
 
 @pytest.fixture(scope="session")
@@ -63,7 +53,8 @@ def postgis_template(server):
 @pytest.fixture
 def gis(server, postgis_template):
     """An empty database with PostGIS."""
-    yield from _new_database(server, postgis_template)
+    with new_database(server, postgis_template) as plain, _with_shorthands(plain) as database:
+        yield database
 
 
 @pytest.fixture(autouse=True)

@@ -1,9 +1,8 @@
-"""What the tests share: a server, a pipeline that stays offline, and ways to run a load."""
+"""What the tests share: `connectors.testing`, shorthands for the table `t`, and ways to run a load."""
 
 import json
 import re
 import shlex
-import socket
 import subprocess
 import sys
 import uuid
@@ -11,96 +10,34 @@ from contextlib import closing
 from pathlib import Path
 
 import apache_beam as beam
-import psycopg
-from apache_beam.options.pipeline_options import PipelineOptions
-from apache_beam.runners.portability.fn_api_runner import FnApiRunner
-from apache_beam.testing import test_pipeline
 
-from connectors import CsvRead, PostgresWrite
-from connectors.postgres.local import LocalServer
+from connectors import CsvRead, PostgresWrite, testing
 from connectors.staged.conform import Conformer
 from connectors.staged.publish import publish
 from connectors.staged.receipts import RowNumbers
+from connectors.testing import collect
 from transforms import Rejects
 from transforms.tally import Tally
 
 ROOT = Path(__file__).parent.parent
 TWICE = "--direct_runner_bundle_repeat=1"
-_collected = {}
+pipeline, free_port, start_server = testing.TestPipeline, testing.free_port, testing.start_server
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
-
-
-def start_server(folder, **settings):
-    port = free_port()
-    defaults = {"listen_addresses": "127.0.0.1", "port": port, "fsync": "off", "timezone": "UTC"}
-    server = LocalServer(folder, defaults | settings)
-    server.port = port
-    server.start()
-    return server
-
-
-class Database:
-    def __init__(self, port, name):
-        self.port, self.name = port, name
-        self.url = self.url_for("postgres")
-        self.connection = psycopg.connect(self.url, autocommit=True)
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *_):
-        self.connection.close()
-
-    def url_for(self, user, port=None):
-        return f"postgresql://{user}@127.0.0.1:{port or self.port}/{self.name}"
-
-    def run(self, statement, *parameters):
-        return self.connection.execute(statement, parameters or None)
-
+class Database(testing.Database):
     def rows(self, query="SELECT * FROM t ORDER BY 1", *parameters):
-        return self.run(query, *parameters).fetchall()
-
-    def value(self, query, *parameters):
-        return self.rows(query, *parameters)[0][0]
+        return super().rows(query, *parameters)
 
     def texts(self, column, order="1"):
         return [row[0] for row in self.rows(f"SELECT {column}::text FROM t ORDER BY {order}")]
 
     def types(self, table="t"):
-        query = """SELECT attname, format_type(atttypid, atttypmod) FROM pg_attribute
-            WHERE attrelid = %s::regclass AND attnum > 0 AND NOT attisdropped ORDER BY attnum"""
-        return dict(self.rows(query, table))
-
-    def tables(self):
-        """All but the load records."""
-        query = "SELECT tablename FROM pg_tables WHERE schemaname !~ '^pg_|^information_schema$' ORDER BY 1"
-        return [name for (name,) in self.rows(query) if name not in ("_beamload_loads", "_beamload_chunks")]
+        return super().types(table)
 
     def new_role(self, grants):
         role = f"role_{uuid.uuid4().hex[:8]}"
         self.run(f"CREATE ROLE {role} LOGIN; " + "; ".join(f"GRANT {grant} TO {role}" for grant in grants))
         return role
-
-
-def pipeline(*flags, workers=2):
-    """Naming the runner keeps Beam from downloading Prism."""
-    options = PipelineOptions([f"--direct_num_workers={workers}", *flags])
-    return test_pipeline.TestPipeline(runner=FnApiRunner(), options=options)
-
-
-def collect(elements):
-    """A list that holds the elements once the pipeline has run."""
-    key = uuid.uuid4().hex
-    elements | key >> beam.Map(_remember, key)
-    return _collected.setdefault(key, [])
-
-
-def _remember(element, key):
-    _collected[key].append(element)
 
 
 def write(name, content):
