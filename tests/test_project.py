@@ -11,16 +11,17 @@ from pathlib import Path
 
 import pytest
 
-from support import ROOT, examples, run_command, run_example
+from support import ROOT, examples, run_command, run_example, write
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # Pages that need more than PostgreSQL. Their system's tests run them.
 OWN_SERVERS = {"geometry.md", "json.md", "punch.md", "dbfetch.md", "http.md", "opentsdb.md", "sql.md", "vertica.md"}
 OWN_SERVERS |= {"griddb.md", "kafka.md"}
+TESTING_PAGE = ROOT / "docs/testing.md"  # The test of the wheel runs it, with pytest.
 
 
 def blocks(language):
-    pages = [page for page in PAGES if page.name not in OWN_SERVERS]
+    pages = [page for page in PAGES if page.name not in OWN_SERVERS and page != TESTING_PAGE]
     return [pytest.param(code, id=page.name) for page in pages for _, code in examples(page, language)]
 
 
@@ -75,3 +76,25 @@ def test_wheel_built_from_the_source_package_runs_on_its_own(db):
     arguments = ["--input=site/pipelines/example_orders.csv", f"--output={db.url}", "--table=t"]
     assert run_command(*arguments, env=os.environ | {"PYTHONPATH": "site"}).returncode == 0
     assert len(db.rows()) == 5
+    check_testing_page(Path("site").absolute())
+
+
+def check_testing_page(site):
+    """Each block is a file of a user's project, named by its first line."""
+    files = [code for _, code in examples(TESTING_PAGE, "python")]
+    for code in files:
+        write(f"project/{code.splitlines()[0].removeprefix('# ')}", code)
+    origin = f"import connectors.testing as t\ndef test_origin(): assert t.__file__.startswith({str(site)!r})"
+    write("project/test_origin.py", origin)
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
+    # A setting of the user's own, which the fixture's server cannot meet.
+    environment |= {"PYTHONPATH": str(site), "PGSSLMODE": "require", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    arguments = [sys.executable, "-m", "pytest", "-q", "-Werror::pytest.PytestWarning"]
+    done = subprocess.run(arguments, cwd="project", env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert f"{''.join(files).count('def test_') + 1} passed" in done.stdout
+
+
+def test_only_the_fixtures_import_pytest():
+    code = "import sys, connectors.testing, pipelines.load; assert 'pytest' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code], check=True)
