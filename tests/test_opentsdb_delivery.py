@@ -12,6 +12,7 @@ from apache_beam.transforms.periodicsequence import PeriodicImpulse
 from connectors.opentsdb import OpenTsdbWrite
 from opentsdb_stand_in import StandIn
 from opentsdb_support import WIDE, T, point, put, wide_csv, wide_series
+from pipelines.report import total
 from support import TWICE, collect, counts, free_port, pipeline
 from transforms import Rejects
 
@@ -163,7 +164,8 @@ def test_full_batch_does_not_wait_for_the_interval():
 def test_stream_sets_bad_rows_aside_like_the_bolt():
     with StandIn(["storage"]) as tsd:
         summaries, rejects = stream(tsd, lambda at: [point(int(at) - T), point(value="x")], 2, rejects=Rejects("100%"))
-    assert ([counts(summary) for summary in summaries], len(rejects)) == ([(2, 1, 1, 0)] * 2, 2)
+    # On a busy machine both ticks share a bundle.
+    assert (counts(total(summaries)), len(rejects)) == ((4, 2, 2, 0), 2)
 
 
 def test_batch_fails_as_a_whole_like_the_trident_state():

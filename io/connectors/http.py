@@ -14,6 +14,7 @@ from typing import IO, Any, TypeVar
 import requests
 import tenacity
 from requests.adapters import HTTPAdapter
+from requests.utils import select_proxy
 
 from connectors import retries
 from connectors.endpoint import Endpoint, shown
@@ -133,8 +134,9 @@ class Client:
         template, settings = prepare(method, url, tuple((headers or {}).items()))
         request = template.copy()
         request.prepare_body(body, None)
-        # A redirected POST would lose its body, and still succeed.
-        return self._session.send(request, timeout=self._endpoint.timeout, allow_redirects=method == "GET", **settings)
+        # Only the session follows redirects. A redirected POST would lose its body, and still succeed.
+        sender = self._session if method == "GET" else self._session.get_adapter(url)
+        return sender.send(request, timeout=self._endpoint.timeout, **settings)
 
     def _prepare(
         self, method: str, url: str, headers: tuple[tuple[str, str], ...]
@@ -142,7 +144,10 @@ class Client:
         """Also the proxies and certificates, which the environment has a say in."""
         session, endpoint = self._session, self._endpoint
         request = session.prepare_request(requests.Request(method, url, dict(headers)))
-        return request, session.merge_environment_settings(url, {}, True, endpoint.verify, endpoint.certificate)
+        settings = session.merge_environment_settings(url, {}, True, endpoint.verify, endpoint.certificate)
+        # Each request would look for the CAs' file, even where no TLS can come into it.
+        is_plain = method != "GET" and url.startswith("http:") and not select_proxy(url, settings["proxies"])
+        return request, {**settings, "verify": True} if is_plain else settings
 
 
 class _Session(requests.Session):

@@ -74,6 +74,6 @@ class DirectLoad:
             errors.append(passed_partway(self.limit))
         if in_doubt := sum(each.in_doubt for each in accounts):
             summary["in_doubt"] = in_doubt
-            summary["notes"].append(f"Of the rows that do not count as written, {in_doubt:,} may be stored in part.")
+            summary["notes"].append(f"Of the rows that do not count as written, {in_doubt:,} may be stored anyway.")
         self.discard()
         return with_failures(summary | {"error": errors[0] if errors else None}, totals.failures)
