@@ -23,7 +23,7 @@ OPENTSDB = "writing to OpenTSDB"
 READING = "reading values"
 CSV = "reading CSV"
 JSON = "reading JSON, and flattening"
-WEB = "reading from the web"
+WEB = "the web, and other HTTP servers"
 TABLES = "reading tables"
 TOPICS = "Kafka and GridDB"
 SHAPING = "changing rows on the way"
@@ -100,8 +100,6 @@ class Options:
     answer: str | None = option(OPENTSDB, "KIND", "what to ask for: details (default), summary or none")
     gzip: bool | None = option(OPENTSDB, "true|false", "compress requests (default)", type=true_or_false)
     request_bytes: int | None = option(OPENTSDB, "N", "the largest request (default: the server's limit)", type=int)
-    token: str | None = option(OPENTSDB, "REFERENCE", "a bearer token, as env:NAME or file:PATH")
-    ca_file: str | None = option(OPENTSDB, "FILE", "the CAs to trust")
     client_certificate: str | None = option(OPENTSDB, "FILE", "with its key")
 
     delimiter: str | None = option(CSV, "CHARACTER", "default: comma, semicolon, tab or pipe, as each file shows")

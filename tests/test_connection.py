@@ -87,7 +87,8 @@ def test_password_is_not_displayed():
     sink = PostgresWrite(f"postgresql://me:{PASSWORD}@db/shop", "t")
     pipeline() | beam.Create([]) | sink
     shown = {item.key: item.value for item in DisplayData.create_from(sink).items}
-    assert shown == {"server": "host=db dbname=shop user=me", "table": "t"}
+    assert (shown["server"], shown["table"]) == ("host=db dbname=shop user=me", "t")
+    assert PASSWORD not in str(shown)
 
 
 @pytest.mark.parametrize(

@@ -117,14 +117,14 @@ def test_tls_and_credentials(monkeypatch):
     authority.cert_pem.write_to_path("ca.pem")
     authority.issue_cert("client").private_key_and_cert_chain_pem.write_to_path("client.pem")
     monkeypatch.setenv("SECRET", "s3cret")
-    files = {"ca_file": "ca.pem", "client_certificate": "client.pem"}
+    files = {"verify": "ca.pem", "client_certificate": "client.pem"}
     with StandIn(tls=context, authorization="Basic bWU6czNjcmV0") as tsd:
         url = tsd.url.replace("https://", "opentsdb+https://me@")
         assert "not trusted" in put(url, [point()], password="env:SECRET")[0]["error"]
         assert "answered 401" in put(url, [point()], **files)[0]["error"]
         assert put(url, [point()], password="env:SECRET", **files)[0]["written"] == 1
         tsd.authorization = "Bearer s3cret"
-        assert put(tsd, [point()], token="env:SECRET", **files)[0]["written"] == 1
+        assert put(tsd, [point()], bearer="env:SECRET", **files)[0]["written"] == 1
 
 
 def stream(tsd, points, seconds=1, **options):

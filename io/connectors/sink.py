@@ -12,7 +12,6 @@ from apache_beam.io.filesystems import FileSystems
 from apache_beam.options.pipeline_options import DirectOptions, GoogleCloudOptions
 from apache_beam.pvalue import PCollection
 from apache_beam.transforms.combiners import ToList
-from apache_beam.transforms.window import GlobalWindows
 
 from connectors.delivery import Delivery
 from connectors.files import InputFile
@@ -25,7 +24,7 @@ from connectors.summary import Summary, raise_if_refused, summary_of
 from transforms.errors import UsageError
 from transforms.names import fold
 from transforms.rejects import REJECTS, TALLIES, Reject, Rejects, StepOutputs
-from transforms.step import Step
+from transforms.step import Step, unwindowed
 from transforms.tally import add_up
 
 T = TypeVar("T")
@@ -125,7 +124,7 @@ class Sink(beam.PTransform[PCollection[Any], Any]):
 
     def _write(self, rows: PCollection[Any], load: SinkLoad, writer: beam.DoFn, last_step: Any) -> WriteResult:
         """`last_step` makes the summary from one list: the writer's main output, and all tallies and reject shards."""
-        rows = _unwindowed(rows, "Rows")
+        rows = unwindowed(rows, "Rows")
         if lanes := lanes_for(rows.pipeline, self._connections_each, self._most_connections):
             rows, writer = rows if is_capped(rows) else rows | "Cap connections" >> IntoLanes(lanes), LettingGo(writer)
         if self._delivery:
@@ -139,8 +138,8 @@ class Sink(beam.PTransform[PCollection[Any], Any]):
         outputs, tallies = [written.receipts], []
         for number, step in enumerate(self.rejects.close(), 1):
             saver = f"Save rejects {number}" >> beam.ParDo(WriteShard(load.reject_file))
-            outputs.append(_unwindowed(step.rejects, f"Rejects {number}") | saver)
-            tallies.append(_unwindowed(step.tallies, f"Tallies {number}"))
+            outputs.append(unwindowed(step.rejects, f"Rejects {number}") | saver)
+            tallies.append(unwindowed(step.tallies, f"Tallies {number}"))
         if not rows.is_bounded:
             summarize = beam.FlatMap(_summarize, load.table, load.reject_file)
             summaries = tallies | "Gather" >> beam.Flatten() | "Summarize" >> summarize
@@ -185,7 +184,3 @@ def _summarize(tally: Any, table: str, file: RejectFile) -> Iterator[Any]:
         written = tally.passed if tally.is_sink else 0
         totals = replace(add_up([tally]), read=written + left_out)
         yield {**summary_of(table, totals, written=written), "rejects_path": file.shards if tally.rejected else None}
-
-
-def _unwindowed(elements: PCollection[Any], label: str) -> Any:
-    return elements if elements.windowing.is_default() else elements | label >> beam.WindowInto(GlobalWindows())

@@ -11,7 +11,7 @@ _OPTIONS = (
     *("timestamp", "metrics", "tags", "fixed_tags", "metric_prefix", "integers"),
     *("date_format", "timezone", "truncate_timestamps"),
     *("batch_size", "flush_interval", "in_flight", "sync", "sync_timeout", "answer", "gzip", "request_bytes"),
-    *("timeout", "retry_seconds", "password", "token", "ca_file", "client_certificate"),
+    *("timeout", "retry_seconds", "password", "bearer", "verify", "client_certificate"),
 )
 
 

@@ -113,10 +113,14 @@ class _Splitter:
         if len(rows):
             self.parts[path].append((rows, values))
         if len(self.parts) > MOST_COLUMNS:
-            raise LoadError(
-                f"The records have more than {MOST_COLUMNS:,} different fields, such as {quoted(dotted(path))}. "
-                "Leave objects whose keys vary whole, with --keep or --max_depth."
-            )
+            raise too_many_fields(dotted(path))
+
+
+def too_many_fields(example: str) -> LoadError:
+    return LoadError(
+        f"The records have more than {MOST_COLUMNS:,} different fields, such as {quoted(example)}. "
+        "Leave objects whose keys vary whole, with --keep or --max_depth."
+    )
 
 
 def _gathered(parts: list[tuple[Rows, pa.Array]], length: int) -> pa.Array:

@@ -9,12 +9,12 @@ from typing import Any
 from connectors.file_read import Block, Chunk, Company, FileFormat, News
 from connectors.files import InputFile, open_input
 from connectors.json.cursor import BLOCK_BYTES
-from connectors.json.geojson import WGS_84
 from connectors.json.lines import count_lines, is_object, split_lines, whole_lines
 from connectors.json.reading import HEAD_BYTES, Form, Parser, Reading, read_stream
 from connectors.json.tail import Tail, read_on
 from connectors.monitor import monitor
 from transforms.batch import FileVersion
+from transforms.geometry.ewkb import WGS_84
 from transforms.step import Applied
 from transforms.survey import SourceColumn, offer_survey, with_sources
 

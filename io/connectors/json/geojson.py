@@ -9,11 +9,11 @@ from connectors.json.cursor import Structure
 from transforms.batch import Origin, Series
 from transforms.errors import LoadError
 from transforms.geometry import ParseGeometry
+from transforms.geometry.ewkb import WGS_84
 from transforms.json import parse_records
 from transforms.paths import Flattening, Path
 from transforms.step import Applied
 
-WGS_84 = 4326
 _PROPERTIES, _GEOMETRY = ("properties",), ("geometry",)
 _TELLING = re.compile(rb'"type"\s*:\s*"(FeatureCollection|Feature)"|"(features|geometry)"\s*:')
 

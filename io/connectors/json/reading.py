@@ -9,11 +9,12 @@ import numpy as np
 import pyarrow as pa
 
 from connectors.json.cursor import Cursor, Structure, Texts
-from connectors.json.geojson import WGS_84, kind_of, parse_features, srid_of
+from connectors.json.geojson import kind_of, parse_features, srid_of
 from connectors.json.lines import are_lines, read_lines
 from transforms.batch import FileVersion, Origin, with_more_rejected
 from transforms.errors import LoadError, quoted
 from transforms.flatten import FlattenRecords
+from transforms.geometry.ewkb import WGS_84
 from transforms.json.records import TOP_LEVEL, as_text, parse_records
 from transforms.paths import Flattening, Path, dotted, parse_path
 from transforms.step import Applied

@@ -60,8 +60,8 @@ class OpenTsdbWrite(DirectWrite):
         timeout: The seconds to wait for the server, on top of `sync_timeout`.
         retry_seconds: How long temporary failures of one request are retried.
         password: For the URL's user: `env:NAME`, `file:PATH` or a `beam.Secret`, resolved on each worker.
-        token: A bearer token, given in the same way.
-        ca_file: The certificate authorities to trust, if not the usual ones.
+        bearer: A token, given in the same way.
+        verify: The file of the CAs to trust, or False to trust any certificate.
         client_certificate: A file with the client's certificate and key.
         rejects: The limit and file for bad rows, shared with the steps before this one.
         raise_on_refusal: False reports a failed load in the summary's `error`, instead of failing the job.
@@ -92,8 +92,8 @@ class OpenTsdbWrite(DirectWrite):
         timeout: float = 10,
         retry_seconds: float = 120,
         password: SecretReference | None = None,
-        token: SecretReference | None = None,
-        ca_file: str | None = None,
+        bearer: SecretReference | None = None,
+        verify: bool | str = True,
         client_certificate: str | None = None,
         rejects: Rejects | None = None,
         raise_on_refusal: bool = True,
@@ -107,8 +107,8 @@ class OpenTsdbWrite(DirectWrite):
         endpoint = Endpoint.at(
             _http_url(url),
             password=password,
-            bearer=token,
-            verify=ca_file or True,
+            bearer=bearer,
+            verify=verify,
             certificate=client_certificate,
             timeout=timeout + sync_timeout * sync,
             patience=retry_seconds,

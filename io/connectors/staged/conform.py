@@ -27,6 +27,7 @@ from transforms.batch import (
 from transforms.cast import Cast, Spelling, cast
 from transforms.column_types import DECIMAL, EMPTY, TEXT, ColumnType, Kind, common_type
 from transforms.columns import clock_for
+from transforms.json.split import MOST_COLUMNS, too_many_fields
 from transforms.json.values import as_json, has_bare_json
 from transforms.names import match_columns
 from transforms.paths import FlatName, dotted
@@ -57,6 +58,10 @@ class Conformer:
         (match,) = match_sources([dotted(name.path) if isinstance(name, FlatName) else name], self._existing)
         return self._policy.mode == "upsert" or (match is not None and self._existing[match].has_default)
 
+    @property
+    def width(self) -> int:
+        return len(self._types)
+
     def parts(self, batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
         return even_parts(batch, self._target, self.absence_matters)
 
@@ -85,6 +90,8 @@ class Conformer:
                     faults[row].append(Fault(column=field.name, reason=reason))
         self.notes |= rules.notes
         if origin is None or not origin.has_header:
+            if self.width > MOST_COLUMNS:
+                raise too_many_fields(list(self._types)[-1])
             columns = self._with_columns_seen_before(columns, len(batch))
         shape = Shape(tuple((key, self._types[key]) for key in columns), self._target.columns is None)
         piece = Piece(shape, list(columns.values()), lines_of(batch), origin, spellings, len(faults))

@@ -94,7 +94,9 @@ class _Writer:
     def write(self, batches: Sequence[pa.RecordBatch]) -> Iterator[Reject]:
         self.tally.received += sum(map(len, batches))
         for batch in chain.from_iterable(map(self._conformer.parts, batches)):
-            step = max(1, len(batch) * _MOST_PIECE_BYTES // max(1, batch.nbytes))
+            # Sparse records get NULL in every column seen so far, which may be far more than their batch has.
+            size = max(1, batch.nbytes, 8 * len(batch) * self._conformer.width)
+            step = max(1, len(batch) * _MOST_PIECE_BYTES // size)
             step = min(step, self._load.run.policy.bulk_size or step)
             for start in range(0, max(1, len(batch)), step):
                 monitor.check()
