@@ -8,11 +8,13 @@ import pytest
 import yaml
 
 import connectors
+from connectors.monitor import monitor
 from flink_cluster import WORKERS
 from in_process import parse, run_in_process
 from pipelines import flex
 from pipelines.beam_yaml.catalog import NAMES, SINKS, SOURCES, STEPS, settings_of
 from pipelines.beam_yaml.parameters import OPTIONS, SHIPPED, Template, shipped_names
+from pipelines.runner import Runner
 from support import ROOT, collect, counts, examples, run_command, saved_rejects, write
 from transforms import LoadError, UsageError
 
@@ -29,7 +31,10 @@ def run(*arguments):
     job = planned(*arguments)
     pipeline = job.runner.pipeline()
     summaries = [collect(result.summary) for result in job.build(pipeline)]
-    job.runner.run(pipeline, verbose=False)
+    try:
+        job.runner.run(pipeline, verbose=False)
+    finally:
+        monitor.stopped.clear()  # A failure sets it, which would stop the next test's workers.
     return [each[-1] for each in summaries]
 
 
@@ -256,3 +261,13 @@ def test_file_template_takes_the_format_from_the_name(stand_in):
     assert stand_in.query("SELECT * FROM t ORDER BY 1") == [[1, None], [2, 3]]
     with pytest.raises(UsageError, match="CsvRead has no setting records"):
         run(*to_vertica, "--input=a.csv", "--records=all")
+
+
+def test_interrupt_does_not_claim_that_a_clusters_job_loaded_nothing(capsys, monkeypatch):
+    def interrupted(*_, **__):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Runner, "run", interrupted)
+    arguments = ["csv_to_pg", "--input=a.csv", "--output=postgresql://", "--table=t", "--rejects=bad.jsonl"]
+    assert run_in_process(*arguments, "--runner=FlinkRunner", *WORKERS, module="run") == 3
+    assert "The job may be running on the cluster" in capsys.readouterr().err
