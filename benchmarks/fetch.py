@@ -16,7 +16,7 @@ from contextlib import chdir, closing
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-from benchmarks.csv_to_pg import _time
+from benchmarks.harness import timed
 
 _LOCATIONS, _DELAY_SECONDS = 50, 0.2
 _MODEL = """
@@ -69,7 +69,7 @@ def fetch(name: str, urls: list[str]) -> list[str]:
 
 def measure(command: list[str], rows: int) -> tuple[float, float]:
     Path("air.db").unlink(missing_ok=True)
-    result = _time(command)
+    result = timed(command)
     if rows:
         with closing(sqlite3.connect("air.db")) as database:
             assert database.execute("SELECT count(*) FROM air").fetchone() == (rows,), command

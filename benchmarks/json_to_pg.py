@@ -6,7 +6,7 @@ from pathlib import Path
 
 import psycopg
 
-from benchmarks.csv_to_pg import Case, compare, workbench
+from benchmarks.harness import Case, compare, workbench
 from benchmarks.sensor_logs import write_logs
 
 _POINT = "--point=position:locLsu.locOneBounce.longitude,locLsu.locOneBounce.latitude"

@@ -11,8 +11,8 @@ from typing import Any
 import psycopg
 from confluent_kafka import Consumer, TopicPartition
 
-from benchmarks.csv_to_pg import CREATE, Case, compare, workbench
-from benchmarks.orders import write_orders
+from benchmarks.harness import Case, compare, workbench
+from benchmarks.orders import CREATE, write_orders
 
 _PARTITIONS = 4
 _LESS = ["tenth", "small"]

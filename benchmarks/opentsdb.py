@@ -17,7 +17,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from benchmarks.csv_to_pg import _time
+from benchmarks.harness import timed
 from tests.opentsdb_server import OpenTsdb
 
 _HOSTS = 100
@@ -92,7 +92,7 @@ def run(case: str, path: Path, url: str, size: int = 1000) -> tuple[float, float
     if case == "command":
         command = ["pipelines.load", f"--input={path}", f"--output={url.replace('http', 'opentsdb')}", "--timestamp=at"]
         command += ["--metrics=cpu,load,memory,requests", "--tags=host,zone", "--integers=memory,requests"]
-    seconds, megabytes = _time([sys.executable, "-m", *command])
+    seconds, megabytes = timed([sys.executable, "-m", *command])
     return seconds if case == "command" else float(path.with_suffix(".seconds").read_text()), megabytes
 
 

@@ -1,5 +1,6 @@
 """The benchmark's input: orders with twelve mixed columns, about 148 bytes a row."""
 
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,13 @@ COLUMNS = {
     "email": "text",
     "note": "text",
 }
+
+
+def create_statement(columns: Mapping[str, str]) -> str:
+    return f"CREATE TABLE orders ({', '.join(f'{name} {kind}' for name, kind in columns.items())})"
+
+
+CREATE = create_statement(COLUMNS)
 _STATUSES = ["new", "paid", "shipped", "delivered", "returned"]
 _NOTES = [
     None,
@@ -34,15 +42,20 @@ _NOTES = [
 _ROWS_PER_WRITE = 250_000
 
 
-def write_orders(path: Path, rows: int, *, id_step: int = 1) -> None:
+Text = dict[str, pa.Array]  # Some rows by column, as the file spells them.
+
+
+def write_orders(
+    path: Path, rows: int, *, id_step: int = 1, separator: str = ",", respell: Callable[[Text], Text] = dict
+) -> None:
     """Write the same file for the same number of rows."""
     random = np.random.default_rng(0)
     with path.open("wb") as file:
-        file.write(",".join(COLUMNS).encode() + b"\n")
         for first in range(0, rows, _ROWS_PER_WRITE):
-            fields = [_text(values) for values in _columns(random, first, min(_ROWS_PER_WRITE, rows - first), id_step)]
-            lines = pc.binary_join_element_wise(*fields, ",", null_handling="replace")
-            file.write("\n".join(lines.to_pylist()).encode() + b"\n")
+            columns = _columns(random, first, min(_ROWS_PER_WRITE, rows - first), id_step)
+            text = respell(dict(zip(COLUMNS, map(_text, columns), strict=True)))
+            lines = pc.binary_join_element_wise(*text.values(), separator, null_handling="replace").to_pylist()
+            file.write("\n".join([separator.join(text)] * (first == 0) + lines).encode() + b"\n")
 
 
 def _columns(random: np.random.Generator, first: int, rows: int, id_step: int) -> list[pa.Array]:

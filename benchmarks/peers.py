@@ -27,11 +27,11 @@ def _batches(path: str) -> pa.RecordBatchReader:
     )
 
 
-def _logs(path: str) -> Iterator[list[Any]]:
+def _records(path: str) -> Iterator[list[Any]]:
     """In lists, which dlt takes much faster than one by one."""
     with open(path, "rb") as file:
         while lines := file.readlines(4 << 20):
-            yield [msgspec.json.decode(line)["logs"]["log"] for line in lines]
+            yield [each["logs"]["log"] if "logs" in each else each for each in map(msgspec.json.decode, lines)]
 
 
 def _flat_logs(path: str) -> pa.Table:
@@ -65,5 +65,5 @@ def load_with_adbc(data: Any, url: str) -> None:
 
 if __name__ == "__main__":
     name, file, output = sys.argv[1:]
-    read = {"dlt-json": _logs, "adbc-json": _flat_logs}.get(name, _batches)
+    read = {"dlt-json": _records, "adbc-json": _flat_logs}.get(name, _batches)
     (load_with_dlt if name.startswith("dlt") else load_with_adbc)(read(file), output)

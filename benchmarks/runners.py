@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.csv_to_pg import Case, beamload, compare, private_server
+from benchmarks.harness import Case, beamload, compare, private_server
 from benchmarks.orders import write_orders
 from tests.flink_cluster import EMBEDDED, STANDING, Flink
 

@@ -20,7 +20,7 @@ from typing import Any
 
 import psycopg
 
-from benchmarks.csv_to_pg import beamload, private_server
+from benchmarks.harness import beamload, private_server
 from connectors.postgres.local import LocalServer
 
 _OLD_ROWS = 10  # In the table beforehand, with negative IDs.

@@ -10,7 +10,7 @@ from pathlib import Path
 import vertica_python
 import yaml
 
-from benchmarks.csv_to_pg import Case, _time, print_table, workbench
+from benchmarks.harness import Case, print_table, timed, workbench
 from benchmarks.orders import COLUMNS, write_orders
 
 _TABLES = ["main", "interfaces", "small", "tenfold"]
@@ -31,7 +31,7 @@ class Server:
         with vertica_python.connect(dsn=self.url, tlsmode="disable") as connection:
             for statement in filter(None, ["DROP TABLE IF EXISTS orders", case.setup]):
                 connection.cursor().execute(statement)
-        seconds, megabytes = _time(case.command)
+        seconds, megabytes = timed(case.command)
         print(file=self._ask, flush=True)
         arrived = int(self._answers.readline())
         assert arrived == case.rows, f"{case.name} sent {arrived:,} rows instead of {case.rows:,}"

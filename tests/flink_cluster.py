@@ -58,7 +58,7 @@ class Flink:
         (self._folder / "config.yaml").write_text(f"{_CONFIG}env.java.opts.{java_17.strip()}\n")
         for name in ("log4j-console.properties", "log4j-cli.properties"):
             (self._folder / name).write_bytes((HOME / "conf" / name).read_bytes())
-        holder = [sys.executable, ROOT / "scripts/isolated", "sh", "-c", "echo; exec cat"]
+        holder = [sys.executable, str(ROOT / "scripts/isolated"), "sh", "-c", "echo; exec cat"]
         self._holder = subprocess.Popen(holder, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True)
         if not self._holder.stdout or not self._holder.stdout.readline():
             raise RuntimeError("No network namespace could be made.")
