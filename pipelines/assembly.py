@@ -6,10 +6,10 @@ from importlib import import_module
 
 from connectors import files
 from pipelines.destinations import Output, choose_destination
-from pipelines.example import EXAMPLE, prepare_example
 from pipelines.inferred import inferred_casts
 from pipelines.job import Job, chain
 from pipelines.options import Options
+from pipelines.private_server import EXAMPLE, drop_example
 from pipelines.runner import Runner
 from pipelines.sources import FILE_FORMATS, choose_source
 from pipelines.steps import steps
@@ -23,7 +23,8 @@ def plan(options: Options, beam_flags: Sequence[str]) -> Job:
         if options.format != "csv" or options.output not in (None, "local"):
             raise UsageError("Name what to load with --input.")
         options = replace(options, input=[str(EXAMPLE)], output="local")
-        prepare_example(options)
+        if options.table is None and not options.preview:
+            drop_example()
     inputs = options.input or []
     if options.from_rejects and (options.mode == "replace" or not options.table):
         raise UsageError("--from_rejects adds rows to the table that --table names, so not with --mode=replace.")

@@ -28,3 +28,7 @@ def failure_of(error: Exception, otherwise: Exception | None = None) -> Exceptio
     if _ENDED.search(text):
         return LoadError(f"The job failed: {cause}")
     return JobLostError(f"Cannot start or watch the job: {cause}")
+
+
+def without_step_name(error: BaseException) -> str:
+    return re.sub(r" \[while running '.*'\]$", "", str(error))

@@ -30,14 +30,18 @@ def chain(runner: Runner, source: Any, steps: Sequence[Step], sink: Sink) -> Job
     """It has a preview if the sink writes to a table and the source has `batches()`."""
 
     def build(pipeline: beam.Pipeline) -> list[WriteResult]:
-        batches = pipeline | source
-        for number, step in enumerate(steps, 1):
-            batches |= f"{number}. {step.label}" >> step
-        return [batches | sink]
+        return [through(pipeline | source, steps) | sink]
 
     if isinstance(sink, StagedWrite) and hasattr(source, "batches"):
         return Job(runner, build, partial(_preview, source, steps, sink))
     return Job(runner, build)
+
+
+def through(rows: Any, transforms: Iterable[Any], prefix: str = "") -> Any:
+    """Applies each in turn. They are numbered, since Beam refuses two with one label."""
+    for number, transform in enumerate(transforms, 1):
+        rows |= f"{prefix}{number}. {transform.label}" >> transform
+    return rows
 
 
 def applied_batches(source: Any, steps: Sequence[Step]) -> Iterator[tuple[pa.RecordBatch, list[Reject]]]:

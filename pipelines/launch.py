@@ -19,13 +19,12 @@ from connectors import Summary, files
 from connectors.monitor import monitor
 from connectors.sink import WriteResult
 from connectors.summary import blank_summary
-from pipelines.failures import JobLostError
+from pipelines.failures import JobLostError, without_step_name
 from pipelines.handover import Nearby, Remote
 from pipelines.job import Job
 from pipelines.options import Options
 from pipelines.progress import show_progress
 from pipelines.report import preview_lines, summary_lines, total, write_report
-from pipelines.runner import without_step_name
 from transforms import LoadError, UsageError
 from transforms.errors import OutcomeUnknownError
 

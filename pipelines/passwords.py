@@ -4,6 +4,7 @@ import os
 import secrets
 from urllib.parse import unquote, urlsplit
 
+from connectors.secrets import is_reference
 from pipelines.runner import Runner
 from transforms.errors import UsageError
 
@@ -14,6 +15,13 @@ def by_reference(literal: str, runner: Runner) -> str:
     variable = f"BEAMLOAD_PASSWORD_{secrets.token_hex(4).upper()}"
     os.environ[variable] = literal
     return f"env:{variable}"
+
+
+def as_reference(text: str | None, runner: Runner) -> str | None:
+    """For a file's setting, which may hold either a secret or a reference to one."""
+    if not text:
+        return None
+    return text if is_reference(text) else by_reference(text, runner)
 
 
 def without_url_password(url: str, runner: Runner) -> tuple[str, str | None]:

@@ -3,7 +3,6 @@
 import io
 import logging
 import os
-import re
 from collections.abc import Sequence
 from contextlib import nullcontext, redirect_stderr
 from importlib import import_module
@@ -114,10 +113,6 @@ class Runner:
         if self._on_flink and self._is_embedded:
             raise UsageError("--no_wait_until_finish needs a standing cluster. Name it with --flink_master.")
         return "Submitted the job. It runs without this command."
-
-
-def without_step_name(error: BaseException) -> str:
-    return re.sub(r" \[while running '.*'\]$", "", str(error))
 
 
 def _named(name: str) -> PipelineRunner:

@@ -8,6 +8,7 @@ import pyarrow as pa
 from apache_beam.pvalue import PCollection, Row
 from apache_beam.typehints.row_type import RowTypeConstraint
 
+from pipelines.job import through
 from pipelines.options import GEOMETRY, JSON, SHAPING, Options
 from pipelines.steps import steps
 from transforms import Cast, Rejects, UsageError
@@ -33,10 +34,8 @@ class Shape(beam.PTransform[PCollection[Any], PCollection[Any]]):
         if unpicked := options.unpicked():
             raise UsageError(f"--{unpicked[0]} has no effect without the option that it refines. Leave it out.")
 
-    def expand(self, elements: PCollection[Any]) -> PCollection[Any]:
-        for number, step in enumerate(self.steps, 1):
-            elements |= f"{number}. {step.label}" >> step
-        return elements
+    def expand(self, elements: PCollection[Any]) -> Any:
+        return through(elements, self.steps)
 
 
 class ToRows(beam.PTransform[PCollection[Any], PCollection[Any]]):

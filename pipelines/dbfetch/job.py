@@ -17,7 +17,7 @@ from pipelines.dbfetch.ini import Feed, Ini, Location
 from pipelines.dbfetch.options import FetchOptions
 from pipelines.destinations.sql import without_password
 from pipelines.job import Job
-from pipelines.passwords import by_reference, without_url_password
+from pipelines.passwords import as_reference, without_url_password
 from pipelines.runner import Runner
 from transforms import Rejects, UsageError
 from transforms.column_types import FLOAT
@@ -100,9 +100,7 @@ def _endpoint(location: Location, options: FetchOptions, runner: Runner) -> Endp
     with _at(location.place):
         if not location.url:
             raise UsageError("It lacks url. Add it.")
-        bearer = location.bearer
-        if bearer and not bearer.startswith(("env:", "file:", "gcp:projects/")):
-            bearer = by_reference(bearer, runner)
+        bearer = as_reference(location.bearer, runner)
         url, password = without_url_password(location.url, runner)
         waits = options.pick("timeout") | {"patience": options.pick("retry_seconds").get("retry_seconds")}
         return Endpoint.at(url, bearer=bearer, password=password, verify=location.ssl_verify, **waits)

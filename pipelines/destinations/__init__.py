@@ -16,8 +16,7 @@ from transforms.names import fold
 # With no scheme it is libpq's connection string, or `local`.
 BY_SCHEME = {"": "postgres", "postgres": "postgres", "postgresql": "postgres"}
 BY_SCHEME |= dict.fromkeys(["sqlite", "mysql", "mariadb", "mssql", "oracle"], "sql")
-BY_SCHEME |= {"vertica": "vertica", "kafka": "kafka", "griddb": "griddb"}
-BY_SCHEME |= {"opentsdb": "opentsdb"}
+BY_SCHEME |= {"vertica": "vertica", "kafka": "kafka", "griddb": "griddb", "opentsdb": "opentsdb"}
 _TABLE_OPTIONS = (
     *("mode", "key", "commit", "load_id", "only_new_files", "new_columns", "missing_columns", "allow_empty"),
     *("types", "date_format", "timezone"),
@@ -45,9 +44,8 @@ def choose_destination(url: str | None) -> str:
 
 def table_name(options: Options) -> str:
     inputs = options.input or [""]
-    path = re.sub(
-        r"(?i)^(?:https?|kafka|griddb[+a-z]*)://[^/?]*([^?]*).*", r"\1", inputs[0]
-    )  # The rest of an address may hold secrets.
+    # Only the path, since the rest of an address may hold secrets.
+    path = re.sub(r"(?i)^(?:https?|kafka|griddb[+a-z]*)://[^/?]*([^?]*).*", r"\1", inputs[0])
     from_file = "" if len(inputs) > 1 or options.query else fold(re.split(r"[.*?\[]", os.path.basename(path))[0])
     if not (table := options.pick("table").get("table") or options.input_table or from_file):
         raise UsageError("Name the table with --table.")

@@ -18,6 +18,10 @@ def destination(options: Options, runner: Runner, rejects: Rejects) -> Output:
     arguments.setdefault("password", password)
     if options.envelope:
         arguments |= options.pick("decimal_format", "time_precision")
-    topic = None if re.search(r"://[^/?]*/[^?]", url) else table_name(options)
+    topic = None if names_topic(url) else table_name(options)
     sink = KafkaWrite(url, topic, rejects=rejects, raise_on_refusal=False, **arguments)
     return Output(sink, wants_types=lambda: True)
+
+
+def names_topic(url: str) -> bool:
+    return bool(re.search(r"://[^/?]*/[^?]", url))

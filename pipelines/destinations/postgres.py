@@ -4,12 +4,12 @@ from functools import partial
 
 from psycopg.conninfo import make_conninfo
 
-from connectors import PostgresWrite, secrets
+from connectors import PostgresWrite
 from connectors.postgres.connection import parse_url
 from pipelines.destinations import Output, table_name, table_options
-from pipelines.example import local_lines, start_private_server
 from pipelines.options import Options
-from pipelines.passwords import by_reference
+from pipelines.passwords import as_reference, by_reference
+from pipelines.private_server import local_lines, start_private_server
 from pipelines.runner import Runner
 from pipelines.steps import makes_geometry
 from transforms import Rejects
@@ -31,7 +31,6 @@ def destination(options: Options, runner: Runner, rejects: Rejects) -> Output:
 def without_password(url: str, runner: Runner) -> tuple[str, str | None]:
     """The address, and a reference to the password that it held."""
     parameters = parse_url(url)
-    if "sslpassword" in parameters and not secrets.is_reference(parameters["sslpassword"]):
-        parameters["sslpassword"] = by_reference(parameters["sslpassword"], runner)
+    parameters["sslpassword"] = as_reference(parameters.get("sslpassword"), runner)
     reference = by_reference(parameters.pop("password"), runner) if "password" in parameters else None
     return make_conninfo(**parameters), reference

@@ -6,17 +6,15 @@ from functools import partial
 from typing import Any
 from urllib.parse import parse_qsl, quote, urlsplit
 
-import apache_beam as beam
 from psycopg.conninfo import make_conninfo
 
 from connectors import GridDbRead, KafkaWrite, PostgresRead
 from connectors.polling import PolledRead
 from connectors.postgres.catalog import TableName
-from connectors.sink import WriteResult
 from pipelines.formats import RunOptions
 from pipelines.formats.connect_client import kafka_client, secret
 from pipelines.formats.properties import Properties
-from pipelines.job import Job
+from pipelines.job import Job, through
 from pipelines.runner import Runner
 from pipelines.sources.polled import positions_folder
 from pipelines.tuning import tune_for_messages
@@ -50,7 +48,7 @@ def plan(options: RunOptions, beam_flags: Sequence[str]) -> Job:
     url, writing = kafka_client(file, options, runner)
     writing |= _converter(file) | options.pick("time_precision")
     name, limits = file.get("name"), options.pick("max_rejects", "rejects")
-    chains = []
+    chains = {}
     for table in tables or [""]:
         bare = TableName.parse(table).name if table else ""
         path = limits.get("rejects")
@@ -59,20 +57,10 @@ def plan(options: RunOptions, beam_flags: Sequence[str]) -> Job:
         if polling.keys() & {"incrementing_column", "timestamp_column"}:
             polling["positions"] = positions_folder(options, runner, name, url, prefix + bare, divided=True)
         source = read(table or None, batched=True, sink=write, **({"query": query} if query else {}), **polling)
-        chains.append((table or "query", source, list(_transforms(file, rejects)), write))
+        chains[table or "query"] = [source, *_transforms(file, rejects), write]
     if unknown := [each for each in file.unasked() if not _WITHOUT_EFFECT.fullmatch(each)]:
         raise UsageError(f"{file.path} has settings that Beamload does not support: {', '.join(unknown)}.")
-    return Job(runner, partial(_build, chains))
-
-
-def _build(chains: Sequence[tuple[str, Any, list[Step], KafkaWrite]], pipeline: beam.Pipeline) -> list[WriteResult]:
-    results = []
-    for table, source, steps, write in chains:
-        batches = pipeline | f"Read {table}" >> source
-        for number, step in enumerate(steps, 1):
-            batches |= f"Convert {table} {number}" >> step
-        results.append(batches | f"Publish {table}" >> write)
-    return results
+    return Job(runner, lambda pipeline: [through(pipeline, chain, f"{label} ") for label, chain in chains.items()])
 
 
 def _database(file: Properties, options: RunOptions, runner: Runner) -> Callable[..., PolledRead]:

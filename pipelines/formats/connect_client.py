@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from pipelines.destinations.kafka import names_topic
 from pipelines.formats import RunOptions
 from pipelines.formats.properties import Properties
 from pipelines.passwords import by_reference, without_url_password
@@ -24,7 +25,7 @@ def kafka_client(file: Properties, options: RunOptions, runner: Runner) -> tuple
     if not servers and "output" not in given:
         raise UsageError(f"{file.path} has no bootstrap.servers. Add it, or give --output=kafka://HOST:9092.")
     url, password = without_url_password(given.get("output", f"kafka://{servers}"), runner)
-    if re.search(r"://[^/?]*/[^?]", url):
+    if names_topic(url):
         raise UsageError("--output names only the brokers here, since topic.prefix and each table name the topic.")
     settings = {name: value for name in _ALIKE if (value := setting(name))}
     login = dict(

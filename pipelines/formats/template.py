@@ -14,10 +14,10 @@ from pipelines.assembly import files_at_hand
 from pipelines.beam_yaml.expansion import expand, load_spec, spec_flags
 from pipelines.beam_yaml.parameters import OPTIONS, Template
 from pipelines.beam_yaml.wiring import Wiring
-from pipelines.example import local_lines, start_private_server
 from pipelines.formats import RunOptions
 from pipelines.job import Job, chain
 from pipelines.passwords import refuse_if_remote, without_url_password
+from pipelines.private_server import local_lines, start_private_server
 from pipelines.runner import Runner
 from pipelines.sources import FILE_FORMATS, choose_source
 from pipelines.sources.polled import cursor_options, only_url

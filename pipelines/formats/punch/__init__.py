@@ -15,8 +15,8 @@ from connectors.sink import WriteResult
 from pipelines.formats import RunOptions
 from pipelines.formats.punch.steps import HOW_TO_PORT, make_step, settings_in_order
 from pipelines.formats.punch.topology import Hop, Node, Topology
-from pipelines.job import Job
-from pipelines.passwords import by_reference
+from pipelines.job import Job, through
+from pipelines.passwords import as_reference
 from pipelines.runner import Runner
 from transforms import FlattenRecords, Rejects, Select, UsageError
 from transforms.paths import dotted, parse_path
@@ -41,12 +41,7 @@ def plan(options: RunOptions, beam_flags: Sequence[str]) -> Job:
     def build(pipeline: beam.Pipeline) -> list[WriteResult]:
         results = []
         for output, sink, branches in zip(topology.outputs, sinks, chains, strict=True):
-            ends = []
-            for number, chain in enumerate(branches, 1):
-                rows: Any = pipeline
-                for place, step in enumerate(chain, 1):
-                    rows |= f"{output.component} {number}.{place} {step.label}" >> step
-                ends.append(rows)
+            ends = [through(pipeline, each, f"{output.component} {n}.") for n, each in enumerate(branches, 1)]
             merged = ends | f"{output.component} inputs" >> beam.Flatten() if ends[1:] else ends[0]
             results.append(merged | output.component >> sink)
         return results
@@ -59,16 +54,14 @@ def plan(options: RunOptions, beam_flags: Sequence[str]) -> Job:
 def _sink(bolt: Node, options: RunOptions, runner: Runner) -> PostgresWrite:
     bolt.check_settings([*_PASSED_ON, "username", "password", "database", "table"], ["table"])
     settings = bolt.settings
-    password = options.pick("password").get("password") or str(settings.get("password", ""))
-    if password and not password.startswith(("env:", "file:")) and not options.password:
-        password = by_reference(password, runner)
-    options.pick("max_rejects", "rejects")
+    options.pick("password", "max_rejects", "rejects")
+    password = options.password or as_reference(str(settings.get("password") or ""), runner)
     arguments: dict[str, Any] = {"commit": "chunk", **{key: settings[key] for key in _PASSED_ON if key in settings}}
     try:
         return PostgresWrite(
             make_conninfo(user=settings.get("username"), dbname=settings.get("database")),
             settings["table"],
-            password=password or None,
+            password=password,
             rejects=Rejects(options.max_rejects or 0, options.rejects),
             raise_on_refusal=False,
             **arguments | options.pick("mode", "key", "commit", "date_format", "timezone", "staging_schema"),

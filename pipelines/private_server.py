@@ -9,9 +9,8 @@ import psycopg
 from psycopg import sql
 
 from connectors.postgres.catalog import TableName, locate
-from connectors.postgres.connection import Server
+from connectors.postgres.connection import Connection, Server
 from connectors.postgres.local import LocalServer, home
-from pipelines.options import Options
 from pipelines.report import table_lines
 
 EXAMPLE = Path(__file__).with_name("example_orders.csv")
@@ -22,20 +21,19 @@ def start_private_server(*, with_postgis: bool = False) -> LocalServer:
     server.start()
     if with_postgis:
         # If it is not installed, the load says so once it needs it.
-        with closing(Server.at(server.url).connect("beamload example")) as connection, suppress(psycopg.Error):
+        with _connected(server) as connection, suppress(psycopg.Error):
             connection.execute("CREATE EXTENSION IF NOT EXISTS postgis")
     return server
 
 
-def prepare_example(options: Options) -> None:
-    if options.table is None and not options.preview:
-        with closing(Server.at(start_private_server().url).connect("beamload example")) as connection:
-            connection.execute("DROP TABLE IF EXISTS example_orders")
+def drop_example() -> None:
+    with _connected(start_private_server()) as connection:
+        connection.execute(f"DROP TABLE IF EXISTS {EXAMPLE.stem}")
 
 
 def local_lines(server: LocalServer, table: str) -> Iterator[str]:
     """The first rows of a table on the private server, and how to go on from here."""
-    with closing(Server.at(server.url).connect("beamload example")) as connection:
+    with _connected(server) as connection:
         query = sql.SQL("SELECT * FROM {} LIMIT 5").format(locate(connection, TableName.parse(table)).name.sql)
         cursor = connection.execute(query)
         names, result = [column.name for column in cursor.description or []], cursor.pgresult
@@ -54,3 +52,7 @@ def local_lines(server: LocalServer, table: str) -> Iterator[str]:
     yield "The private server keeps running. To query it, and to stop it:"
     yield "  " + shlex.join([str(server.programs / "psql"), server.url, "-c", query.as_string()])
     yield "  " + server.stop_command
+
+
+def _connected(server: LocalServer) -> closing[Connection]:
+    return closing(Server.at(server.url).connect("beamload example"))
