@@ -18,7 +18,7 @@ from apache_beam.io.filesystem import FileSystem
 from connectors import Summary, files
 from connectors.monitor import monitor
 from connectors.sink import WriteResult
-from connectors.summary import blank_summary
+from connectors.summary import blank_summary, with_failures
 from pipelines.failures import JobLostError, without_step_name
 from pipelines.handover import Nearby, Remote
 from pipelines.job import Job
@@ -94,7 +94,7 @@ class _Run:
     def run(self, plan: Callable[[], Job]) -> list[Summary]:
         """A summary for each sink, or none for a preview."""
         options = self._options
-        self._claim_report([file for pattern in options.input or () for file in _found(pattern)])
+        self._claim_report([file for pattern in options.patterns_read() for file in _found(pattern)])
         self.job = job = plan()
         if unpicked := options.unpicked():
             raise UsageError(f"--{unpicked[0]} has no effect on this kind of input or output. Leave it out.")
@@ -166,7 +166,11 @@ class _Run:
                 interrupted = monitor.publishing and not isinstance(error, LoadError)
                 partly = partly or unseen or interrupted or isinstance(error, OutcomeUnknownError)
         if len(published) == len(self._results):
-            return published, Status.LOADED
+            if stopped or isinstance(error, OutcomeUnknownError):
+                return published, Status.LOADED
+            # Such as a template's step that waits for the summary, or the saving of a source's position.
+            last = with_failures(published.pop(), [f"The rows are stored, but the job failed: {message}"])
+            return [*published, last], Status.PARTLY_OR_UNKNOWN
         return [*published, failed], Status.PARTLY_OR_UNKNOWN if partly or published else Status.NOTHING_LOADED
 
     def _claim_report(self, inputs: Sequence[files.InputFile]) -> None:

@@ -2,6 +2,7 @@
 
 import argparse
 from dataclasses import Field, dataclass, field, fields
+from os.path import expanduser  # A shell leaves the ~ of --name=~/path alone.
 from typing import Any
 
 from pipelines.option_values import (
@@ -164,7 +165,8 @@ class Options:
     incrementing_column: str | None = option(TABLES, "NAME", "read only new rows, by an integer that grows")
     timestamp_column: str | None = option(TABLES, "NAME", "read only new and changed rows, by their time")
     delay_seconds: float | None = option(TABLES, "N", "leave younger rows for a later read", type=float)
-    positions: str | None = option(TABLES, "FOLDER", "where to remember how far it has read (default: per user)")
+    positions: str | None = option(TABLES, "FOLDER", "where to remember how far it has read (default: per user)",
+                                   type=expanduser)
 
     kafka_settings: list[tuple[str, str]] | None = named("NAME:VALUE", "one of librdkafka's settings", TOPICS)
     key_column: str | None = option(TOPICS, "NAME", "add a column with the key of each message that is read")
@@ -176,13 +178,14 @@ class Options:
 
     max_rejects: str = option(BAD_ROWS, "N|N%", "how many may be set aside (default: 0, so one stops the load)", "")
     rejects: str | None = option(BAD_ROWS, "PATH",
-                                 "where to save them, as JSON Lines (default: a place that is printed)")
+                                 "where to save them, as JSON Lines (default: a place that is printed)",
+                                 type=expanduser)
     from_rejects: bool = option(BAD_ROWS, None, "the input is such a file, whose rows have been fixed")
 
     follow: bool = option(RUNNING, None, "keep loading what arrives, and commit as it comes, until stopped")
     poll_seconds: float | None = option(RUNNING, "N", "how long --follow waits between two looks", type=float)
     preview: bool = option(RUNNING, None, "show the columns, first rows and rejects, and change nothing")
-    report: str | None = option(RUNNING, "PATH", "write the counts as JSON, on failure too")
+    report: str | None = option(RUNNING, "PATH", "write the counts as JSON, on failure too", type=expanduser)
     runner: str = option(RUNNING, "NAME", "default: DirectRunner, which is local and on all cores", "DirectRunner")
     verbose: bool = option(RUNNING, None, "show Beam's log, and tracebacks")
 
@@ -197,6 +200,10 @@ class Options:
     def in_groups(cls, *groups: str) -> list[str]:
         return [each.name for each in cls.declared() if each.metadata["group"] in groups]
 
+    def patterns_read(self) -> list[str]:
+        """Nothing may be written over the files that they match."""
+        return self.input or []
+
     def pick(self, *names: str) -> dict[str, Any]:
         """Those of the named options that were given, as keyword arguments. They now count as having an effect."""
         self._picked.update(names)
@@ -208,6 +215,6 @@ class Options:
     def _given(self) -> dict[str, Any]:
         given = {each.name: value for each in self.declared() if (value := getattr(self, each.name)) != each.default}
         return {
-            name: dict(value) if isinstance(value, list) and isinstance(value[0], tuple) else value
+            name: dict(value) if isinstance(value, list) and value and isinstance(value[0], tuple) else value
             for name, value in given.items()
         }

@@ -21,6 +21,7 @@ from apache_beam.runners.portability.fn_api_runner.fn_runner import FnApiRunner
 from apache_beam.runners.runner import PipelineRunner, create_runner
 
 from connectors.extras import needs
+from connectors.files import explained
 from connectors.lanes import MOST_CONNECTIONS
 from connectors.monitor import monitor
 from connectors.placement import saved_as
@@ -42,6 +43,9 @@ class Runner:
         check_flags(flags, on_flink=self._on_flink)
         self.options = PipelineOptions([*self._defaults(name, following), *flags])
         FileSystems.set_options(self.options)  # Files are looked for before there is a pipeline.
+        if folder := self.options.view_as(GoogleCloudOptions).temp_location:
+            with explained("Cannot use --temp_location"):
+                FileSystems.get_filesystem(folder)
         self.saved_as = saved_as(self.options)
         self.instead_of_waiting = self._instead_of_waiting()
         if self.instead_of_waiting and self.workers_share_process:

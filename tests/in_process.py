@@ -16,6 +16,12 @@ def parse(*arguments, module="load"):
     return assembly.plan, *Command("pipelines.load", "").parse(arguments)
 
 
+def planned(*arguments):
+    """The job of `pipelines.run`."""
+    plan, options, flags = parse(*arguments, module="run")
+    return plan(options, flags)
+
+
 def run_in_process(*arguments, module="load"):
     """The exit status."""
     plan, options, flags = parse(*arguments, module=module)

@@ -10,7 +10,7 @@ import yaml
 import connectors
 from connectors.monitor import monitor
 from flink_cluster import WORKERS
-from in_process import parse, run_in_process
+from in_process import planned, run_in_process
 from pipelines import flex
 from pipelines.beam_yaml.catalog import NAMES, SINKS, SOURCES, STEPS, settings_of
 from pipelines.beam_yaml.parameters import OPTIONS, SHIPPED, Template, shipped_names
@@ -19,11 +19,6 @@ from support import ROOT, collect, counts, examples, run_command, saved_rejects,
 from transforms import LoadError, UsageError
 
 HOSTILE = 'a: "b" #c {{ 7*7 }} \\n *x 😀\u2028'
-
-
-def planned(*arguments):
-    plan, options, flags = parse(*arguments, module="run")
-    return plan(options, flags)
 
 
 def run(*arguments):

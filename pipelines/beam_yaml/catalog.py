@@ -2,8 +2,10 @@
 
 import difflib
 import inspect
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, get_args
+
+import msgspec
 
 import connectors
 import transforms
@@ -20,6 +22,7 @@ NAMES = [*SOURCES, *STEPS, *SINKS]
 
 REJECT_SETTINGS = ("max_rejects", "rejects")  # A sink has these in place of a `Rejects`.
 _WIRED = ("rejects", "raise_on_refusal")
+_TEXTS = (str, str | None, Sequence[str], str | Sequence[str], Mapping[str, str], Mapping[str, str] | None)
 
 
 def class_of(name: str) -> Any:
@@ -46,11 +49,21 @@ def make(name: str, config: Mapping[Any, Any], **wiring: Any) -> Any:
             given.setdefault(key, wiring[key])
         if parameter.default is parameter.empty and parameter.kind is not parameter.VAR_KEYWORD and key not in given:
             raise UsageError(f"{name} needs the setting {key}.")
+        if parameter.annotation in _TEXTS and given.get(key) is not None:
+            _check_text(f"{name}'s setting {key}", given[key], parameter.annotation)
         # Such as JsonRead's `flatten`.
         inner = [each.__name__ for each in get_args(parameter.annotation) if each in STEPS.values()]
         if inner and isinstance(given.get(key), dict):
             given[key] = make(inner[0], given[key])
     return class_of(name)(**given)
+
+
+def _check_text(what: str, value: Any, annotation: Any) -> None:
+    """YAML reads a name such as 2024 or `no` as a number or a truth value."""
+    try:
+        msgspec.convert(value, annotation)
+    except msgspec.ValidationError as error:
+        raise UsageError(f"{what} is wrong: {error}. Put text in quotes.") from None
 
 
 def _whole(value: Any) -> Any:

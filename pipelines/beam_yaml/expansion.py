@@ -23,10 +23,12 @@ def load_spec(text: str, path: str) -> dict[str, Any]:
         raise UsageError(
             f"{path}{line}: {error.problem}. Quote each variable, as in {{{{ table | tojson }}}}."
         ) from None
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, ValueError) as error:  # The second is for a date that does not exist.
         raise UsageError(f"{path}: {str(error).splitlines()[0]}.") from None
     if not isinstance(spec, dict) or "pipeline" not in spec:
         raise UsageError(f"{path} is not a Beam YAML pipeline: it has no `pipeline` key.")
+    if not isinstance(spec.get("options") or {}, dict):
+        raise UsageError(f"{path}: `options` must be a mapping of Beam's options to their values.")
     return spec
 
 
@@ -51,7 +53,7 @@ def expand(pipeline: beam.Pipeline, spec: dict[str, Any], path: str) -> Wiring:
     except jsonschema.ValidationError as error:
         # It quotes the whole of a mapping that is wrong.
         raise UsageError(f"{path}: {error.message.replace(repr(error.instance), 'This')}.") from None
-    except (ValueError, TypeError, KeyError, NotImplementedError) as error:
+    except (ValueError, TypeError, LookupError, NotImplementedError) as error:
         cause: BaseException = error
         while cause.__cause__ and not isinstance(cause, LoadError):
             cause = cause.__cause__

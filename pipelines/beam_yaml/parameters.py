@@ -95,7 +95,7 @@ class Template:
             grouped["Shape"] = as_pairs(grouped["Shape"])
         try:
             text = yaml_transform.expand_jinja(self.text, {**given, **grouped}, self._folders)
-        except (jinja2.TemplateError, TypeError) as error:
+        except (jinja2.TemplateError, ArithmeticError, TypeError, ValueError) as error:
             raise UsageError(f"{self.path}: {error}.") from None
         return "\n" * _comment_lines(self.text) + text
 

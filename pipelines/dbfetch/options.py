@@ -22,3 +22,6 @@ class FetchOptions(Options):
     max_rejects: str = option(BAD_ROWS, "N|N%", "past this, store nothing (default: store the good rows, and fail)", "")
     verbose: bool = option(RUNNING, None, "show Beam's log, and tracebacks", flags=["-v", "--verbose"])
     # fmt: on
+
+    def patterns_read(self) -> list[str]:
+        return [self.config]

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -18,6 +19,9 @@ if TYPE_CHECKING:
 class RunOptions(Options):
     file: str = option(PLACES, "FILE", "the job's description, or the name of a shipped template", "", flags=["file"])
 
+    def patterns_read(self) -> list[str]:
+        return [*super().patterns_read(), self.file]
+
 
 def plan(options: RunOptions, beam_flags: Sequence[str]) -> "Job":
     options.pick("file")
@@ -31,5 +35,7 @@ def _format_of(file: str) -> str:
         return "connect"
     if ending in (".json", ".hjson", ".punch"):
         return "punch"
-    is_embulk = os.path.isfile(file) and re.search(rb"^(in|out) *:", Path(file).read_bytes(), re.MULTILINE)
-    return "embulk" if is_embulk else "template"
+    with suppress(OSError):  # It may be a shipped template's name, or a URL.
+        if re.search(rb"^(in|out) *:", Path(file).read_bytes(), re.MULTILINE):
+            return "embulk"
+    return "template"

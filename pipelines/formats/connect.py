@@ -4,13 +4,15 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
-from urllib.parse import parse_qsl, quote, urlsplit
+from urllib.parse import parse_qsl, quote
 
 from psycopg.conninfo import make_conninfo
 
 from connectors import GridDbRead, KafkaWrite, PostgresRead
 from connectors.polling import PolledRead
 from connectors.postgres.catalog import TableName
+from connectors.postgres.connection import parse_url
+from pipelines.destinations.postgres import without_password
 from pipelines.formats import RunOptions
 from pipelines.formats.connect_client import kafka_client, secret
 from pipelines.formats.properties import Properties
@@ -52,7 +54,8 @@ def plan(options: RunOptions, beam_flags: Sequence[str]) -> Job:
     for table in tables or [""]:
         bare = TableName.parse(table).name if table else ""
         path = limits.get("rejects")
-        rejects = Rejects(limits.get("max_rejects", 0), f"{path}.{bare}" if path and tables[1:] else path)
+        own_path = path + "." + table.replace('"', "") if path and tables[1:] else path
+        rejects = Rejects(limits.get("max_rejects", 0), own_path)
         write = KafkaWrite(url, prefix + bare, schema_name=bare, rejects=rejects, raise_on_refusal=False, **writing)
         if polling.keys() & {"incrementing_column", "timestamp_column"}:
             polling["positions"] = positions_folder(options, runner, name, url, prefix + bare, divided=True)
@@ -65,15 +68,16 @@ def plan(options: RunOptions, beam_flags: Sequence[str]) -> Job:
 
 def _database(file: Properties, options: RunOptions, runner: Runner) -> Callable[..., PolledRead]:
     url, user = file.require("connection.url"), file.get("connection.user")
-    parts = urlsplit(url.removeprefix("jdbc:"))
-    stated = dict(parse_qsl(parts.query))
+    address, _, parameters = url.removeprefix("jdbc:").partition("?")
+    scheme, _, place = address.partition(":")
+    stated = dict(parse_qsl(parameters, keep_blank_values=True))  # A bare `ssl` means true.
     user, literal = user or stated.pop("user", ""), file.get("connection.password") or stated.pop("password", "")
     password = options.pick("input_password").get("input_password") or secret(literal, runner)
     file.choose("db.timezone", "UTC")
-    if parts.scheme == "postgresql":
-        address = _libpq(parts._replace(query="").geturl(), user, stated)
-        return partial(PostgresRead, address, password=password, timezone="UTC")
-    if parts.scheme != "gs":
+    if scheme == "postgresql":
+        server, in_url = without_password(_libpq(place, user, stated), runner)
+        return partial(PostgresRead, server, password=password or in_url, timezone="UTC")
+    if scheme != "gs":
         raise UsageError(f"{file.path}: connection.url must start with jdbc:gs: or jdbc:postgresql:.")
     in_file = file.get("webapi.url")
     if not (api := options.pick("webapi_url").get("webapi_url") or in_file):
@@ -83,7 +87,7 @@ def _database(file: Properties, options: RunOptions, runner: Runner) -> Callable
         )
     if file.get("query"):
         raise UsageError(f"{file.path}: query works with PostgreSQL only. Name containers in table.whitelist.")
-    cluster, _, database = parts.path.strip("/").partition("/")
+    cluster, _, database = re.sub("^//[^/]*", "", place).strip("/").partition("/")
     base = api.rstrip("/") if "/dbs/" in api else f"{api.rstrip('/')}/griddb/v2/{cluster}/dbs/{database or 'public'}"
     base = base.replace("://", f"://{quote(user, safe='')}@", 1)
     return lambda table, **settings: GridDbRead(
@@ -91,14 +95,16 @@ def _database(file: Properties, options: RunOptions, runner: Runner) -> Callable
     )
 
 
-def _libpq(url: str, user: str, stated: dict[str, str]) -> str:
+def _libpq(place: str, user: str, stated: dict[str, str]) -> str:
     """JDBC's `ssl=true` checks the certificate and the host's name, as `verify-full` does."""
     given = {name: value for name, value in stated.items() if name in ("sslmode", "sslrootcert", "options")}
     if stated.get("ssl", "false") != "false":
         given.setdefault("sslmode", "verify-full")
     if unknown := stated.keys() - given.keys() - {"ssl", "user", "password", "ApplicationName"}:
         raise UsageError(f"connection.url has a parameter that Beamload does not support: {min(unknown)}.")
-    return make_conninfo(url, **given, user=user or None)
+    # Without the slashes, JDBC takes it for the name of a database on this machine.
+    url = f"postgresql:{place}" if place.startswith("//") else f"postgresql://localhost/{place.lstrip('/')}"
+    return make_conninfo(**parse_url(url) | given | ({"user": user} if user else {}))
 
 
 def _polling(file: Properties, options: RunOptions) -> dict[str, Any]:

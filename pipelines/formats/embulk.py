@@ -70,7 +70,7 @@ def plan(options: RunOptions, beam_flags: Sequence[str]) -> Job:
     if not paths and mode in ("replace", "drop_insert"):
         raise UsageError("No file comes after last_path, so this would only empty the table.")
     steps = [DeclaredColumns(columns, rejects)] if columns else []
-    return replace(chain(runner, source, steps, sink), files=[*files.match_files([*paths, options.file])])
+    return replace(chain(runner, source, steps, sink), files=files.match_files(paths))
 
 
 def _vertica(out: Section, columns: Sequence[Declared], shared: dict[str, Any]) -> Sink:

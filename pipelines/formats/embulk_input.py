@@ -56,7 +56,7 @@ class Input:
             if not os.path.isdir(start):
                 found.append(start)
             elif follow or not os.path.islink(start):
-                walk = os.walk(start, followlinks=follow)
+                walk = os.walk(start, onerror=_refuse_unlisted, followlinks=follow)
                 found += [os.path.join(folder, name) for folder, _, names in walk for name in names]
         if not found:
             raise LoadError(f"No file's path starts with {prefix}. Check path_prefix, and the current folder.")
@@ -99,6 +99,11 @@ class Input:
             codec = decoder.choice("type", {"gzip": "gzip", "bzip2": "bz2"})
             if odd := [path for path in paths if files.InputFile(path, 0, 0).codec != codec]:
                 raise UsageError(f"Files are decompressed by their names, so end {odd[0]} in .gz or .bz2, as it is.")
+
+
+def _refuse_unlisted(error: OSError) -> None:
+    """`os.walk` would pass over the folder, and its files would not be missed."""
+    raise LoadError(f"Cannot list {error.filename}: {error.strerror}.")
 
 
 def _column(column: Section, zone: str, pattern: str, is_json: bool) -> Declared:

@@ -14,12 +14,13 @@ from pipelines.assembly import files_at_hand
 from pipelines.beam_yaml.expansion import expand, load_spec, spec_flags
 from pipelines.beam_yaml.parameters import OPTIONS, Template
 from pipelines.beam_yaml.wiring import Wiring
+from pipelines.destinations import BY_SCHEME, postgres
 from pipelines.formats import RunOptions
 from pipelines.job import Job, chain
 from pipelines.passwords import refuse_if_remote, without_url_password
 from pipelines.private_server import local_lines, start_private_server
 from pipelines.runner import Runner
-from pipelines.sources import FILE_FORMATS, choose_source
+from pipelines.sources import FILE_FORMATS, choose_source, scheme_of
 from pipelines.sources.polled import cursor_options, only_url
 from pipelines.steps import makes_geometry
 from transforms.errors import UsageError
@@ -80,12 +81,24 @@ def _own_parameters(template: Template, flags: Sequence[str]) -> tuple[dict[str,
 
 def _hide_passwords(given: dict[str, Any], template: Template, runner: Runner) -> None:
     """A transform's whole config becomes part of the job's description."""
-    for address, password in [("output", "password"), ("input", "input_password")]:
-        if password in template.parameters and isinstance(given.get(address), str):
-            given[address], reference = without_url_password(given[address], runner)
+    for address, password, end in [("output", "password", "Write"), ("input", "input_password", "Read")]:
+        if password in template.parameters and isinstance(url := given.get(address), str):
+            given[address], reference = _without_password(url, end, template, runner)
             given |= {password: reference} if reference and password not in given else {}
     if _ANY_PASSWORD.search(json.dumps(given)):
         refuse_if_remote(runner)
+
+
+def _without_password(url: str, end: str, template: Template, runner: Runner) -> tuple[str, str | None]:
+    """A database's address can hold one in more places than a plain URL."""
+    system = BY_SCHEME.get(scheme_of(url).partition("+")[0])
+    if system == "postgres" and f"Postgres{end}" in template.variables:
+        return postgres.without_password(url, runner)
+    if system in ("postgres", "sql") and f"Sql{end}" in template.variables:
+        from pipelines.destinations import sql  # It needs an extra.
+
+        return sql.without_password(url, runner)
+    return without_url_password(url, runner)
 
 
 def _preview(wiring: Wiring, runner: Runner) -> Preview:

@@ -1,6 +1,7 @@
 """What `--input` can name. Each module has `source(options, runner, sink)`, which gives a transform of batches."""
 
 import os
+import re
 from collections.abc import Sequence
 
 from connectors import files
@@ -23,14 +24,17 @@ def choose_source(inputs: Sequence[str], file_format: str | None) -> str:
     """The name of the module that reads these inputs."""
     if file_format not in (None, *FILE_FORMATS):
         raise UsageError(f"--format is one of {', '.join(FILE_FORMATS)}, not {file_format!r}.")
-    kinds = {BY_SCHEME.get(scheme_of(each)) or file_format or _format_of(each) for each in inputs}
+    kinds = {BY_SCHEME.get(scheme_of(each)) or _format_of(each, file_format) for each in inputs}
     if len(kinds) > 1:
         raise UsageError(f"One load reads one kind of input, and these are {' and '.join(sorted(kinds))}.")
     return kinds.pop()
 
 
-def _format_of(pattern: str) -> str:
-    if stated := _by_ending(pattern):
+def _format_of(pattern: str, file_format: str | None) -> str:
+    # Messages about files repeat their pattern, so a server's address must get no further.
+    if re.search(r"(?i)://[^/]*:(?!\d+/).*@|(^|[ ?&;])(password|pwd) *=", pattern):
+        raise UsageError(f"--input names files, or a URL that starts with one of these: {', '.join(BY_SCHEME)}.")
+    if stated := file_format or _by_ending(pattern):
         return stated
     found = {_by_ending(file.path) for file in files.match_files([pattern])}
     if len(found) > 1 or (only := found.pop()) is None:

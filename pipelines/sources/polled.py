@@ -3,13 +3,17 @@
 import hashlib
 import os
 import re
+from contextlib import suppress
 from typing import Any
 
 import platformdirs
 
+from connectors.postgres.connection import parse_url
 from pipelines.options import Options
 from pipelines.runner import Runner
 from transforms import UsageError
+
+_LIBPQ_PLACE = {"service": "PGSERVICE", "host": "PGHOST", "port": "PGPORT", "dbname": "PGDATABASE"}
 
 
 def only_url(options: Options) -> str:
@@ -30,10 +34,17 @@ def cursor_options(options: Options, runner: Runner) -> dict[str, Any]:
 
 
 def positions_for_output(options: Options, runner: Runner) -> str:
-    # A new password or setting must not start the load over.
-    address = re.sub(r"(?<=://)[^/]*@|\?.*|password *= *('(\\.|[^'])*'|\S*)", "", options.output or "").strip()
-    defaults = [os.environ.get(f"PG{name}", "") for name in ("HOST", "PORT", "DATABASE") if not options.output]
-    return positions_folder(options, runner, address, *defaults, options.table or "")
+    return positions_folder(options, runner, *_place_of(options.output or ""), options.table or "")
+
+
+def _place_of(output: str) -> list[str]:
+    """What tells one destination from another. A new password or setting must not start the load over."""
+    with suppress(UsageError):  # Unless it is PostgreSQL's.
+        stated = parse_url(output)
+        *server, database = (stated.get(name) or os.environ.get(default, "") for name, default in _LIBPQ_PLACE.items())
+        return [*server, database or stated.get("user") or os.environ.get("PGUSER", "")]
+    address = re.sub(r"(?<=://)[^/]*@|\?.*", "", output)
+    return [os.path.abspath(address.partition(":///")[2]) if address.startswith("sqlite") else address]
 
 
 def positions_folder(options: Options, runner: Runner, *destination: str, divided: bool = False) -> str:

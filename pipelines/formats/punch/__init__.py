@@ -1,5 +1,6 @@
 """Punch topologies. Each route from an input to a bolt becomes a chain of our transforms."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -22,7 +23,15 @@ from transforms import FlattenRecords, Rejects, Select, UsageError
 from transforms.paths import dotted, parse_path
 from transforms.step import Step
 
-_PASSED_ON = ("column_names", "allowed_functions", "bulk_size", "pool_size", "pool_name", "hosts")
+_ADDRESS = {"username": str, "password": str | int | None, "database": str, "table": str}
+_PASSED_ON = {
+    "hosts": str | list[str],
+    "column_names": list[str],
+    "allowed_functions": list[str],
+    "bulk_size": int,
+    "pool_size": int,
+    "pool_name": str,
+}
 
 
 def plan(options: RunOptions, beam_flags: Sequence[str]) -> Job:
@@ -37,6 +46,8 @@ def plan(options: RunOptions, beam_flags: Sequence[str]) -> Job:
         raise UsageError("Each bolt keeps its own rejects, so --rejects needs a topology with one.")
     sinks = [_sink(output, options, runner) for output in topology.outputs]
     chains = [[_chain(route, sink, options) for route in each] for sink, each in zip(sinks, routes, strict=True)]
+    if options.commit != "atomic":
+        _refuse_second_routes(topology)
 
     def build(pipeline: beam.Pipeline) -> list[WriteResult]:
         results = []
@@ -51,8 +62,21 @@ def plan(options: RunOptions, beam_flags: Sequence[str]) -> Job:
     )
 
 
+def _refuse_second_routes(topology: Topology) -> None:
+    """A table's ledger lets each line of a file in once, so it would take the second route's rows for a retry."""
+    seen: set[tuple[str, str]] = set()
+    for bolt in topology.outputs:
+        table = repr([bolt.settings.get(key) for key in ("hosts", "database", "table")])
+        for spout in (route[0].node for route in topology.routes(bolt) if route[0].node.type == "file_spout"):
+            pattern = spout.settings["path"]
+            for path in {os.path.abspath(each) for each in [pattern, *(file.path for file in files.find(pattern))]}:
+                if (table, path) in seen:
+                    raise bolt.error(f"its table gets the lines of {pattern} by two routes. Give --commit=atomic.")
+                seen.add((table, path))
+
+
 def _sink(bolt: Node, options: RunOptions, runner: Runner) -> PostgresWrite:
-    bolt.check_settings([*_PASSED_ON, "username", "password", "database", "table"], ["table"])
+    bolt.check_settings(_ADDRESS | _PASSED_ON, ["table"])
     settings = bolt.settings
     options.pick("password", "max_rejects", "rejects")
     password = options.password or as_reference(str(settings.get("password") or ""), runner)
@@ -66,7 +90,7 @@ def _sink(bolt: Node, options: RunOptions, runner: Runner) -> PostgresWrite:
             raise_on_refusal=False,
             **arguments | options.pick("mode", "key", "commit", "date_format", "timezone", "staging_schema"),
         )
-    except (UsageError, TypeError) as error:
+    except UsageError as error:
         raise bolt.error(str(error)) from None
 
 
@@ -74,7 +98,7 @@ def _chain(route: Sequence[Hop], sink: PostgresWrite, options: RunOptions) -> li
     first, steps = route[0], list[Step]()
     for hop in route:
         for key, arguments in () if hop is first else settings_in_order(hop.node):
-            if key == "flatten" and isinstance(arguments, dict) and len(root := parse_path(arguments.get("root"))) > 1:
+            if key == "flatten" and len(root := parse_path(str(arguments.get("root")))) > 1:
                 # A punchlet's [logs][log] starts with the stream.
                 arguments = arguments | {"root": dotted(root[root[0] == first.subscribed.name :])}
             steps.append(make_step(hop.node, key, arguments, sink.rejects))
@@ -91,7 +115,7 @@ def _field_of(hop: Hop) -> str:
 
 
 def _generator(hop: Hop) -> Any:
-    hop.node.check_settings(["messages"], ["messages"])
+    hop.node.check_settings({"messages": list}, ["messages"])
     messages, stream = hop.node.settings["messages"], hop.subscribed.name
     tuples = [each.get(stream) if isinstance(each, dict) else {_field_of(hop): each} for each in messages]
     rows = [each for each in tuples if each is not None]
@@ -103,8 +127,8 @@ def _generator(hop: Hop) -> Any:
 
 def _spout(hop: Hop, steps: list[Step], sink: PostgresWrite, options: RunOptions) -> list[Any]:
     """Lines that are flattened first are parsed as they are read."""
-    hop.node.check_settings(["path", "read_file_from_start"], ["path"])
-    field, from_start = _field_of(hop), bool(hop.node.settings.get("read_file_from_start", False))
+    hop.node.check_settings({"path": str, "read_file_from_start": bool}, ["path"])
+    field, from_start = _field_of(hop), hop.node.settings.get("read_file_from_start", False)
     if not from_start and not options.follow:
         raise hop.node.error('it reads only lines yet to come. Give --follow, or set "read_file_from_start": true.')
     reading = Reading(are_lines=True, as_text=field)

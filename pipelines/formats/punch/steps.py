@@ -38,7 +38,7 @@ def settings_in_order(node: Node) -> list[tuple[str, Any]]:
     """A list stands for several steps of one kind."""
     if any(key.startswith("punchlet") for key in node.settings):
         raise node.error(HOW_TO_PORT)
-    node.check_settings([*_TRANSFORMS, "function"])
+    node.check_settings(dict.fromkeys(_TRANSFORMS, dict | list[dict[str, Any]]) | {"function": str | list[str]})
     return [
         (key, each) for key, value in node.settings.items() for each in (value if isinstance(value, list) else [value])
     ]
@@ -53,7 +53,7 @@ def make_step(node: Node, key: str, arguments: Any, rejects: Rejects) -> Step:
                 "fallback": [float(each) if isinstance(each, Decimal) else each for each in arguments["fallback"]]
             }
         return _TRANSFORMS[key](**arguments, rejects=rejects)
-    except (TypeError, UsageError) as error:
+    except (AttributeError, TypeError, ValueError) as error:
         raise node.error(f"the setting {key!r} is wrong: {error}") from None
 
 

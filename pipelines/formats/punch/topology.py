@@ -1,11 +1,14 @@
 """Reading a Punch topology into its nodes, and the routes from its inputs to its outputs."""
 
 import json
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, Self
+
+import msgspec
 
 from transforms.errors import UsageError
 
@@ -14,43 +17,39 @@ OUTPUTS = ("postgresql_bolt", "postgresql_output")
 STEPS = ("punchlet_node", "punch_bolt")
 
 
-@dataclass(frozen=True)
-class Stream:
-    component: str
-    name: str
-    fields: list[str]  # All, if there are none.
+class Stream(msgspec.Struct, frozen=True):
+    component: str = ""  # Whose it is, in a subscription.
+    name: str = msgspec.field(default="logs", name="stream")
+    fields: list[str] = []  # All, if there are none.
 
 
-@dataclass(frozen=True)
-class Node:
+class Node(msgspec.Struct, frozen=True):
     file: Path
     type: str
     component: str
-    settings: Mapping[str, Any]
-    subscribes: list[Stream]
-    publishes: list[Stream]
+    settings: dict[str, Any] = {}
+    subscribes: list[Stream] = msgspec.field(default_factory=list, name="subscribe")
+    publishes: list[Stream] = msgspec.field(default_factory=list, name="publish")
 
     @classmethod
     def of(cls, file: Path, given: Mapping[str, Any]) -> Self:
-        storm = {**given, **given.get("storm_settings", {})}
-        component = storm.get("component") or given["type"]
-        subscribes, publishes = (
-            [
-                Stream(each.get("component", component), each.get("stream", "logs"), list(each.get("fields", [])))
-                for each in storm.get(key, [])
-            ]
-            for key in ("subscribe", "publish")
-        )
-        return cls(file, given["type"], component, dict(given.get("settings", {})), subscribes, publishes)
+        storm = {**given, **given.get("storm_settings", {}), "file": file}
+        return msgspec.convert(storm | {"component": storm.get("component") or given["type"]}, cls)
 
     def error(self, problem: str) -> UsageError:
         return UsageError(f"{self.file}, component {self.component!r}: {problem}")
 
-    def check_settings(self, known: Collection[str], required: Collection[str] = ()) -> None:
+    def check_settings(self, known: Mapping[str, Any], required: Collection[str] = ()) -> None:
+        """`known` has each setting's type."""
         if unknown := [key for key in self.settings if key not in known]:
             raise self.error(f"the setting {unknown[0]!r} is not supported. These are: {', '.join(known)}.")
         if missing := [key for key in required if key not in self.settings]:
             raise self.error(f"the setting {missing[0]!r} is missing.")
+        for key, value in self.settings.items():
+            try:
+                msgspec.convert(value, known[key])
+            except msgspec.ValidationError as error:
+                raise self.error(f"the setting {key!r} is wrong: {error}.") from None
 
 
 @dataclass(frozen=True)
@@ -65,10 +64,12 @@ class Hop:
 class Topology:
     def __init__(self, file: Path) -> None:
         try:
-            given = json.loads(file.read_bytes(), parse_float=Decimal)
+            given = json.loads(file.read_bytes(), parse_float=Decimal, object_pairs_hook=_without_repeats)
             nodes = [Node.of(file, each) for key in ("spouts", "dag", "bolts") for each in given.get(key, [])]
         except OSError as error:
             raise UsageError(f"Cannot read {file}: {error.strerror}.") from None
+        except msgspec.ValidationError as error:
+            raise UsageError(f"{file} has a node that is wrong: {error}.") from None
         except ValueError as error:
             raise UsageError(f"{file} is not valid JSON: {error}.") from None
         except (AttributeError, KeyError, TypeError):
@@ -106,3 +107,12 @@ class Topology:
                 raise node.error(f"{feeder.component!r} publishes no stream {stream.name!r}.")
             earlier = [[]] if feeder.type in INPUTS else self.routes(feeder, (*after, feeder.component))
             yield from ([*route, Hop(feeder, published, stream)] for route in earlier)
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Of two steps with one key, only the last would run."""
+    members = dict(pairs)
+    if len(members) < len(pairs):
+        ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"an object has the key {key!r} twice. Several steps of one kind go in a list")
+    return members
