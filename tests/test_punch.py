@@ -1,6 +1,7 @@
 """Punch's topologies and the bolt's settings, on a real PostGIS."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -166,11 +167,12 @@ def test_hosts_pool_name_and_pool_size(db):
         load_rows(db, [], column_names=["a:text"])
 
 
-@pytest.mark.parametrize("page", ["json.md", "geometry.md", "punch.md"])
-def test_page_runs(gis, monkeypatch, page):
-    log = {"id": 1, "at": 1000, "loc": {"lon": 1.5, "lat": 2}}
-    write("logs.jsonl", json.dumps(log) + "\n")
-    write("tracks.jsonl", json.dumps({"logs": {"log": log}}) + "\n")
+@pytest.mark.parametrize(
+    ("page", "table"), [("json.md", "tracks"), ("geometry.md", "native_tracks"), ("punch.md", "positions")]
+)
+def test_page_runs(gis, monkeypatch, page, table):
+    for sample in ROOT.glob("examples/*.jsonl"):
+        shutil.copy(sample, ".")
     write("topology.json", examples(ROOT / "docs/punch.md", "json")[0][1])
     for name, value in {
         "PGHOST": "127.0.0.1",
@@ -179,7 +181,5 @@ def test_page_runs(gis, monkeypatch, page):
         "PGDATABASE": gis.name,
     }.items():
         monkeypatch.setenv(name, str(value))
-    if page == "json.md":
-        gis.run("CREATE TABLE tracks (id int PRIMARY KEY, at text, loc_lon real, loc_lat real, position geometry)")
     run_page(page, {"postgresql://me@db/shop": gis.url})
-    assert gis.value(f"SELECT count(position) FROM {'positions' if page == 'punch.md' else 'tracks'}") == 1
+    assert gis.value(f"SELECT count(position) FROM {table}") == 2
