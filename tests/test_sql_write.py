@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from connectors import SqlWrite
-from connectors.sql import staging, write
+from connectors.sql import sqlite, staging, write
 from connectors.sql.catalog import Name
 from connectors.sql.session import SqlTable
 from proxy import Proxy
@@ -121,6 +121,13 @@ def test_upsert_counts_a_key_once_across_pieces(sql):
     assert sql.rows() == [(1, "c"), (2, "b")]
 
 
+def test_last_row_wins_among_keys_that_the_tables_collation_takes_for_one(sql):
+    sql.run(f"CREATE TABLE t (k VARCHAR(9) {'COLLATE NOCASE' * (sql.kind == 'sqlite')} PRIMARY KEY, v INT)")
+    for rows, last in [("a,1\nA,2", 2), ("a,3\nA,4", 4), ("a,5\nA,6\na,7", 7)]:
+        sql.load(f"k,v\n{rows}\n", mode="upsert")
+        assert sql.rows() == [("a", last)]
+
+
 def test_columns_are_added_and_inferred_integers_widened(sql):
     sql.load("id,n,fixed\n1,9007199254740993,1\n", key="id", types={"fixed": "bigint"})
     sql.run("CREATE INDEX by_n ON t (n)")
@@ -133,13 +140,24 @@ def test_columns_are_added_and_inferred_integers_widened(sql):
         assert sql.rows("PRAGMA integrity_check") == [("ok",)]
 
 
-def test_replace_keeps_the_table_and_never_cascades(sql):
+@pytest.mark.parametrize("form", [", FOREIGN KEY (id)", ""])
+def test_replace_keeps_the_table_and_never_cascades(sql, form):
     sql.load("id\n1\n", key="id")
     sql.load("id\n2\n", mode="replace")
-    sql.run("CREATE TABLE child (id BIGINT, FOREIGN KEY (id) REFERENCES t (id) ON DELETE CASCADE)")
+    sql.run(f"CREATE TABLE child (id BIGINT{form} REFERENCES t (id) ON DELETE CASCADE)")
     with pytest.raises(Exception, match="cascade into child"):
         sql.load("id\n3\n", mode="replace")
     assert sql.rows() == [(2,)]
+
+
+@only_mariadb
+def test_replace_never_cascades_into_another_database(sql):
+    sql.load("id\n1\n", key="id")
+    home = sql.engine.url.database
+    child = f"CREATE TABLE {home}_b.t (id BIGINT, FOREIGN KEY (id) REFERENCES {home}.t (id) ON DELETE SET NULL)"
+    sql.run(f"CREATE DATABASE {home}_b", child)
+    with pytest.raises(LoadError, match=f"cascade into {home}_b.t"):
+        sql.load("id\n2\n", mode="replace")
 
 
 def test_repeated_bundles_and_loads_add_no_duplicate(sql):
@@ -192,6 +210,21 @@ def test_mariadb_changes_no_value_even_when_it_is_not_strict(sql):
 
 
 @only_mariadb
+def test_mariadb_reads_no_number_as_something_else(sql):
+    sql.run("CREATE TABLE t (flag BIT(1), mask BIT(16), year YEAR, size ENUM('s','7'), tags SET('a'), id BINARY(2))")
+    _, rejects = sql.load("flag,mask,year,size,tags,id\n1,12,2024,7,a,\\x00ff\n,,24,,,\n,,,1,,\n,,,,1,\n", limit=4)
+    assert sql.rows("SELECT flag + 0, mask + 0, year, size, tags, id FROM t") == [(1, 12, 2024, "7", "a", b"\0\xff")]
+    assert reasons(rejects) == [(3, "year"), (4, "size"), (5, "tags")]
+
+
+@only_mariadb
+def test_null_does_not_become_the_present_time(sql):
+    sql.run("CREATE TABLE t (id INT, at TIMESTAMP NOT NULL, seen TIMESTAMP NULL)")
+    _, rejects = sql.load("id,at,seen\n1,,\n2,2024-01-02 03:04,\n", limit=1)
+    assert (reasons(rejects), sql.rows()) == ([(2, "at")], [(2, datetime(2024, 1, 2, 3, 4), None)])
+
+
+@only_mariadb
 def test_table_that_cannot_roll_back_is_refused(sql):
     sql.run("CREATE TABLE t (id INT) ENGINE=MyISAM")
     with pytest.raises(Exception, match="ENGINE=InnoDB"):
@@ -238,12 +271,40 @@ def test_password_stays_out_of_messages(sql):
     assert (done.returncode, "Access denied" in done.output, "hunter2" in done.output) == (1, True, False)
 
 
+@only_mariadb
+def test_password_may_hold_any_character(sql, monkeypatch):
+    monkeypatch.setenv("SECRET", "é東")
+    user = f"{sql.engine.url.database}@localhost"
+    sql.run(f"CREATE USER {user} IDENTIFIED BY 'é東'", f"GRANT ALL ON * TO {user}")
+    sql.load("id\n1\n", url=sql.url.replace("root", sql.engine.url.database), password="env:SECRET")
+    assert sql.rows() == [(1,)]
+
+
+@only_mariadb
+@pytest.mark.parametrize(
+    ("ending", "message"),
+    [
+        ("", "Name the database"),
+        ("shop?sslmode=require", "sslmode"),
+        ("shop?connect_timeout=soon", "soon"),
+        ("shop?ssl_ca=absent.pem", "No such file"),
+    ],
+)
+def test_mistake_in_the_url_is_named(sql, ending, message):
+    with pytest.raises(UsageError, match=message):
+        SqlWrite(f"{sql.url.rpartition('/')[0]}/{ending}", "t").new_load().check()
+
+
 @only_sqlite
-def test_sqlite_is_waited_for_while_it_is_busy(sql):
+@pytest.mark.parametrize("holding", ["BEGIN IMMEDIATE", "BEGIN; SELECT * FROM t"])
+def test_sqlite_is_waited_for_while_another_writes_or_reads(sql, monkeypatch, holding):
+    monkeypatch.setattr(sqlite, "_BUSY_SECONDS", 0.05)
+    sql.run("CREATE TABLE t (id INT)")
     with closing(sqlite3.connect("test.db", isolation_level=None, check_same_thread=False)) as other:
-        other.execute("BEGIN IMMEDIATE")
-        threading.Timer(2.5, other.commit).start()
-        assert sql.load("id\n1\n")[0]["written"] == 1
+        other.executescript(holding)
+        threading.Timer(0.7, other.commit).start()
+        sql.load("id\n1\n")
+    assert sql.rows() == [(1,)]
 
 
 @only_sqlite

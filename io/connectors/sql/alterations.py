@@ -58,15 +58,12 @@ class Alterations:
         return f"Widened the column {column.name} to {_type_name(connection, wider)}."
 
     def delete_all(self, connection: sa.Connection) -> None:
-        for (_, other), keys in sa.inspect(connection).get_multi_foreign_keys(self._table.schema).items():
-            for key in keys:
-                reacts = key.get("options", {}).get("ondelete", "").upper().startswith(("CASCADE", "SET"))
-                if reacts and key["referred_table"].lower() == self._table.name.lower() != other.lower():
-                    raise LoadError(
-                        f"Replacing {self._table} would cascade into {other}, through its foreign key. "
-                        "Use --mode=upsert."
-                    )
-        connection.execute(self.definition([], []).delete())
+        table = self.definition([], [])
+        if others := self._dialect.cascades_from(connection, table):
+            raise LoadError(
+                f"Replacing {self._table} would cascade into {others[0]}, through its foreign key. Use --mode=upsert."
+            )
+        connection.execute(table.delete())
 
     def undo(self, connection: sa.Connection) -> None:
         """After a rollback. What another session has put to use meanwhile stays."""

@@ -74,6 +74,10 @@ class Database:
             raise UsageError(f"SQLAlchemy knows no database {url.drivername!r}. Install its dialect.") from None
         except ModuleNotFoundError as error:
             raise UsageError(f"The driver {error.name} for {url.drivername} is not installed.") from None
+        except UsageError:
+            raise
+        except (ArgumentError, ValueError) as error:
+            raise self._bad_setting(error) from None
 
     def run(self, work: Callable[[sa.Connection], T], *, patient: bool = True) -> T:
         """What the work has not committed is rolled back."""
@@ -105,9 +109,19 @@ class Database:
             if self._label in _reached:
                 raise
             raise LoadError(f"Cannot connect to {self._address}: {self.dialect.message(error)}") from None
+        except (TypeError, ValueError, OSError) as error:
+            raise self._bad_setting(error) from None
         _reached.add(self._label)
         with connection:
-            return work(connection)
+            try:
+                return work(connection)
+            except DBAPIError:
+                # After a COMMIT that failed, SQLAlchemy would pool the connection with its transaction still open.
+                connection.invalidate()
+                raise
+
+    def _bad_setting(self, error: Exception) -> UsageError:
+        return UsageError(f"The driver refuses a setting in the URL of {self._address}: {str(error).rstrip('.')}.")
 
 
 def _dialect(address: Address) -> Dialect:

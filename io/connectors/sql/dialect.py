@@ -12,11 +12,12 @@ import sqlalchemy as sa
 from sqlalchemy.exc import DataError, DBAPIError, IntegrityError
 
 from connectors.sql.type_names import BYTES, other_type, standard_type
-from connectors.sql.values import Bound, as_bytes, each_as
+from connectors.sql.values import Bound, as_bytes
 from transforms.cast import Spelling, cast
 from transforms.column_types import ColumnType, Kind
 
 Row = tuple[Any, ...]
+NOT_NULL = " NOT NULL"  # Ends a declared type where the database would replace a NULL instead of refusing it.
 _KEY_CHARACTERS = 255
 
 
@@ -58,6 +59,16 @@ class Dialect:
 
     def check_table(self, connection: sa.Connection, table: sa.Table) -> None:
         """Raise if a load into this table could not keep its guarantee."""
+
+    def cascades_from(self, connection: sa.Connection, table: sa.Table) -> Sequence[str]:
+        """The other tables whose rows a delete from this one would delete or change."""
+        return [
+            other
+            for (_, other), keys in sa.inspect(connection).get_multi_foreign_keys(table.schema).items()
+            for key in keys
+            if key["referred_table"].lower() == table.name.lower() != other.lower()
+            and key.get("options", {}).get("ondelete", "").upper().startswith(("CASCADE", "SET"))
+        ]
 
     def declared_types(self, connection: sa.Connection, table: sa.Table) -> dict[str, str]:
         return {
@@ -121,25 +132,31 @@ class Dialect:
 
         Not ON CONFLICT or its kin, which check NOT NULL on the columns that an update leaves alone.
         """
-        table, columns, key = statement.table, statement.columns, statement.key
+        table, columns, key, changed = statement.table, statement.columns, statement.key, statement.changed
 
         def equal(places: Sequence[int], marks: Iterator[str], joint: str) -> str:
             return joint.join(f"{columns[place]} = {next(marks)}" for place in places)
 
-        if changed := statement.changed:
+        def update() -> int:
             marks = iter(_marks(connection, len(columns)))
             text = f"UPDATE {table} SET {equal(changed, marks, ', ')} WHERE {equal(key, marks, ' AND ')}"
-            connection.exec_driver_sql(text, _picked(rows, [*changed, *key]))
+            return connection.exec_driver_sql(text, _picked(rows, [*changed, *key])).rowcount
+
+        updated = update() if changed else 0
         marks = iter(_marks(connection, len(columns) + len(key)))
         text = f"INSERT INTO {table} ({', '.join(columns)}) SELECT {', '.join(next(marks) for _ in columns)} "
         text += f"WHERE NOT EXISTS (SELECT 1 FROM {table} WHERE {equal(key, marks, ' AND ')})"
-        rows = _picked(rows, [*range(len(columns)), *key])
+        given = _picked(rows, [*range(len(columns)), *key])
         if connection.dialect.supports_sane_multi_rowcount:
-            return connection.exec_driver_sql(text, rows).rowcount
-        return sum(connection.exec_driver_sql(text, row).rowcount for row in rows)
+            inserted = connection.exec_driver_sql(text, given).rowcount
+        else:
+            inserted = sum(connection.exec_driver_sql(text, row).rowcount for row in given)
+        if changed and inserted and updated + inserted < len(rows):
+            update()  # The collation took several new keys for one, and the first of their rows was inserted.
+        return inserted
 
     def _decimals(self, text: pa.Array) -> list[Any]:
-        return each_as(text, Decimal)
+        return [None if value is None else Decimal(value) for value in text.to_pylist()]
 
 
 def _marks(connection: sa.Connection, count: int) -> list[str]:

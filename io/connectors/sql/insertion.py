@@ -14,7 +14,7 @@ from sqlalchemy.exc import DBAPIError
 
 from connectors.monitor import monitor
 from connectors.sql.catalog import Name
-from connectors.sql.dialect import Dialect, Row, Statement
+from connectors.sql.dialect import NOT_NULL, Dialect, Row, Statement
 from connectors.sql.values import converted, finite
 from connectors.staged.policy import Policy
 from connectors.staged.shapes import Column, Piece
@@ -97,6 +97,9 @@ class Insertion:
             columns.append(bound.values)
             for row, reason in (bound.faults | checked.faults | final.faults).items():
                 faults.setdefault(row, Fault(column=column.name, reason=reason))
+            if column.declared.endswith(NOT_NULL):
+                for row in np.flatnonzero(final.values.is_null()).tolist():
+                    faults.setdefault(row, Fault(column=column.name, reason="The column cannot be NULL."))
         return list(zip(*columns, strict=True)) if columns else [()] * count, faults
 
     def _attempt(self, statement: Statement, rows: list[Row], places: Sequence[int]) -> str | None:
@@ -131,9 +134,11 @@ def _by_key(rows: list[Row], statement: Statement) -> dict[object, Row]:
     if any(None in part for part in parts):
         keys = [uuid.uuid4() if None in key else key for key in zip(*parts, strict=True)]
     winners = dict(zip(keys, rows, strict=True))
-    if len(winners) < len(rows) and not statement.updates:
-        winners.update(zip(reversed(keys), reversed(rows), strict=True))
-    return winners
+    if len(winners) == len(rows):
+        return winners
+    if statement.updates:  # In their own order, since the collation may take several of these keys for one.
+        return {key: winners[key] for key in reversed(dict.fromkeys(reversed(keys)))}
+    return winners | dict(zip(reversed(keys), reversed(rows), strict=True))
 
 
 def _mentioned(names: Sequence[str], reason: str) -> str | None:

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any, ClassVar
@@ -14,11 +14,12 @@ from sqlalchemy.dialects import mysql
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 from connectors.extras import needs
-from connectors.sql.dialect import Dialect, Row, Statement
+from connectors.sql.dialect import NOT_NULL, Dialect, Row, Statement
 from connectors.sql.type_names import BYTES
-from connectors.sql.values import MOMENTS, Bound, faults_where
+from connectors.sql.values import Bound, faults_where, moments_as_text
 from transforms.column_types import BOOLEAN, TIMESTAMP, ColumnType, Kind
-from transforms.errors import LoadError
+from transforms.errors import LoadError, UsageError
+from transforms.value_types import MOMENTS
 
 _LOCK_SECONDS = 120
 _KEY_CHARACTERS = 720  # An index holds 3,072 bytes, and a character takes up to 4.
@@ -37,6 +38,13 @@ _WITHOUT_TRANSACTIONS = """
     SELECT engine FROM information_schema.tables JOIN information_schema.engines USING (engine)
     WHERE table_schema = COALESCE(:schema, DATABASE()) AND table_name = :name AND transactions <> 'YES'
 """
+_CASCADING = """
+    SELECT IF(constraint_schema = unique_constraint_schema, table_name, CONCAT(constraint_schema, '.', table_name))
+    FROM information_schema.referential_constraints
+    WHERE unique_constraint_schema = COALESCE(:schema, DATABASE()) AND referenced_table_name = :name
+        AND (constraint_schema, table_name) <> (unique_constraint_schema, referenced_table_name)
+        AND delete_rule NOT IN ('NO ACTION', 'RESTRICT')
+"""
 _GIVEN = "_beamload_given"
 
 
@@ -47,10 +55,14 @@ class Mysql(Dialect):
     _exact_collation = "utf8mb4_nopad_bin"
 
     def engine(self, url: sa.URL) -> sa.Engine:
+        if not url.database:
+            raise UsageError("Name the database in the URL, as in mysql://user@host/database.")
         driver = url.drivername.partition("+")[2] or "pymysql"
         url = url.set(drivername=f"mysql+{driver}").update_query_dict({"charset": "utf8mb4"})
+        # PyMySQL would send a password in Latin-1, unlike the server's own client.
+        login = {"password": url.password.encode()} if url.password and driver == "pymysql" else {}
         with needs("mysql"):
-            engine = sa.create_engine(url, isolation_level="READ COMMITTED")
+            engine = sa.create_engine(url, isolation_level="READ COMMITTED", connect_args=login)
         sa.event.listen(engine, "connect", lambda raw, _: raw.cursor().execute(_SETTINGS))
         sa.event.listen(engine, "engine_connect", self._note_server)
         return engine
@@ -86,10 +98,23 @@ class Mysql(Dialect):
                 "Convert it with ALTER TABLE … ENGINE=InnoDB."
             )
 
+    def cascades_from(self, connection: sa.Connection, table: sa.Table) -> Sequence[str]:
+        """A key may be in another database."""
+        return connection.scalars(sa.text(_CASCADING), {"schema": table.schema, "name": table.name}).all()
+
+    def declared_types(self, connection: sa.Connection, table: sa.Table) -> dict[str, str]:
+        """Given NULL, a TIMESTAMP that forbids it would take the present time."""
+        declared = super().declared_types(connection, table)
+        for each in table.columns:
+            if isinstance(each.type, mysql.TIMESTAMP) and not each.nullable:
+                declared[each.name] += NOT_NULL
+        return declared
+
     def column_type(self, declared: str) -> ColumnType:
-        name = declared.lower()
-        if name == "tinyint(1)":
+        name = declared.removesuffix(NOT_NULL).lower()
+        if name in ("tinyint(1)", "bit(1)"):
             return BOOLEAN
+        name = re.sub(r"^bit\b.*", "bigint", name)  # Given text, it would store the codes of the characters.
         name = re.sub(r"^(?:float|double)(?=\(\d+,)", "numeric", name)  # These round to their scale.
         name = re.sub(r"^float\b", "real", name)
         name = re.sub(r"^(datetime|timestamp)$", r"\1(0)", name)
@@ -118,11 +143,9 @@ class Mysql(Dialect):
 
     def bind(self, values: pa.Array, column_type: ColumnType) -> Bound:
         if column_type.kind in MOMENTS:
-            naive = values if column_type.kind is Kind.DATE else values.view(pa.timestamp("us"))
-            return Bound(naive.cast(pa.string()).to_pylist())
-        if time := re.fullmatch(r"time(?:\((\d)\))?", column_type.name):
-            cut = pc.match_substring_regex(values, rf"\.[0-9]{{{time[1] or 0},}}[1-9]|[0-9]-|[A-Za-z+]")
-            return Bound(values.to_pylist(), faults_where(values, cut, f"would be cut to fit {column_type.name}"))
+            return Bound(moments_as_text(values))
+        if bent := _bent(values, column_type.name):
+            return Bound(values.to_pylist(), faults_where(values, *bent))
         return super().bind(values, column_type)
 
     def merge(self, connection: sa.Connection, statement: Statement, rows: list[Row]) -> int:
@@ -134,6 +157,11 @@ class Mysql(Dialect):
         run(f"CREATE TEMPORARY TABLE {_GIVEN} ENGINE=InnoDB SELECT {names} FROM {table} LIMIT 0")
         self.insert(connection, replace(statement, table=_GIVEN), rows)
         if changes := ", ".join(f"target.{columns[place]} = {_GIVEN}.{columns[place]}" for place in statement.changed):
+            # Of keys that the collation takes for one, a join would pick any row rather than the last.
+            key = ", ".join(columns[place] for place in statement.key)
+            if run(f"SELECT 1 FROM {_GIVEN} GROUP BY {key} HAVING COUNT(CONCAT({key})) > 1 LIMIT 1").first():
+                half = len(rows) // 2
+                return self.merge(connection, statement, rows[:half]) + self.merge(connection, statement, rows[half:])
             run(f"UPDATE {_GIVEN} STRAIGHT_JOIN {table} target ON {same_key} SET {changes}")
         absent = f"FROM {_GIVEN} WHERE NOT EXISTS (SELECT 1 FROM {table} target WHERE {same_key})"
         # Even with no rows, the insert would be refused for leaving out a column that has no default.
@@ -147,6 +175,20 @@ class Mysql(Dialect):
 
     def _decimals(self, text: pa.Array) -> list[Any]:
         return list(text.to_pylist())
+
+
+def _bent(text: pa.Array, name: str) -> tuple[pa.Array, str] | None:
+    """The values that even a strict server would change as it reads them for the named type, and how."""
+    if time := re.fullmatch(r"time(?:\((\d)\))?", name):
+        cut = pc.match_substring_regex(text, rf"\.[0-9]{{{time[1] or 0},}}[1-9]|[0-9]-|[A-Za-z+]")
+        return cut, f"would be cut to fit {name}"
+    if re.match(r"year\b", name):
+        return pc.invert(pc.match_substring_regex(text, r"^[0-9]{4}$")), "is not a year of four digits"
+    if name.startswith(("enum(", "set(")):
+        is_member = pc.is_in(text, pa.array(re.findall(r"'([0-9]+)'", name), pa.string()))
+        is_number = pc.match_substring_regex(text, r"^\s*\+?[0-9]+\s*$")
+        return pc.and_not(is_number, is_member), "is not one of the column's values, and would choose one by its place"
+    return None
 
 
 def _details(error: DBAPIError) -> tuple[Any, ...]:

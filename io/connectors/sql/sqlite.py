@@ -2,7 +2,7 @@
 
 import re
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from decimal import Decimal
 from typing import Any
@@ -14,13 +14,19 @@ from sqlalchemy.exc import DBAPIError
 
 from connectors.sql.dialect import Dialect
 from connectors.sql.type_names import BYTES, other_type, standard_type
-from connectors.sql.values import MOMENTS, Bound, beyond_double, faults_where
+from connectors.sql.values import Bound, beyond_double, faults_where, moments_as_text
 from transforms.column_types import FLOAT, INTEGER, TEXT, ColumnType, Kind
 from transforms.errors import LoadError, quoted
+from transforms.value_types import MOMENTS
 
 _BUSY_SECONDS = 2  # SQLite's own wait cannot be interrupted, so the long one is the retry policy's.
 _NUMBER = r"^\s*[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?\s*$"
 _PLAIN_NUMBER = r"^(?:0|-?[1-9][0-9]{0,17}|-?(?:0|[1-9][0-9]{0,6})\.[0-9]{0,3}[1-9])$"
+_CASCADING = """
+    SELECT name FROM sqlite_master, pragma_foreign_key_list(name)
+    WHERE type = 'table' AND "table" = :name COLLATE NOCASE AND name <> :name COLLATE NOCASE
+        AND on_delete NOT IN ('NO ACTION', 'RESTRICT')
+"""
 
 
 class Sqlite(Dialect):
@@ -39,6 +45,10 @@ class Sqlite(Dialect):
 
     def is_transient(self, error: DBAPIError) -> bool:
         return getattr(error.orig, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
+
+    def cascades_from(self, connection: sa.Connection, table: sa.Table) -> Sequence[str]:
+        """SQLAlchemy misses the ON DELETE of a key that is declared with its column."""
+        return connection.scalars(sa.text(_CASCADING), {"name": table.name}).all()
 
     def declared_types(self, connection: sa.Connection, table: sa.Table) -> dict[str, str]:
         query = "SELECT name, type FROM pragma_table_xinfo(?)"
@@ -88,8 +98,7 @@ class Sqlite(Dialect):
 
     def bind(self, values: pa.Array, column_type: ColumnType) -> Bound:
         if column_type.kind in MOMENTS:  # As SQLAlchemy spells them, so that its keys and ours are equal.
-            naive = values if column_type.kind is Kind.DATE else values.view(pa.timestamp("us"))
-            return Bound(naive.cast(pa.string()).to_pylist())
+            return Bound(moments_as_text(values))
         if column_type.kind is Kind.DECIMAL:
             return _numbers(values)
         if column_type.kind is Kind.OTHER and column_type != BYTES:

@@ -18,7 +18,7 @@ _STANDARD = {
     "timestamp{} with time zone": "timestamptz timestamp_with_time_zone",
     "text": "text tinytext mediumtext longtext clob ntext",
     "character varying{}": "varchar nvarchar varchar2 char nchar character character_varying",
-    "bytea": "bytea blob tinyblob mediumblob longblob varbinary",
+    "bytea": "bytea blob tinyblob mediumblob longblob binary varbinary",
     "jsonb": "json jsonb",
 }
 _TEMPLATES = {name.replace("_", " "): template for template, names in _STANDARD.items() for name in names.split()}

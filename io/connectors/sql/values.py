@@ -1,6 +1,5 @@
 """Checks and conversions between Arrow's values and those that a driver binds."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
@@ -13,8 +12,8 @@ from transforms.cast.parser import keep
 from transforms.cast.times import infinity
 from transforms.column_types import ColumnType, Kind
 from transforms.errors import quoted
+from transforms.value_types import MOMENTS
 
-MOMENTS = (Kind.DATE, Kind.TIMESTAMP, Kind.TIMESTAMPTZ)
 _DIGITS_OF_A_DOUBLE = 15
 
 
@@ -63,8 +62,10 @@ def faults_where(text: pa.Array, bad: pa.Array, problem: str) -> dict[int, str]:
     return {row: f"{quoted(value)} {problem}." for row, value in zip(rows, text.filter(bad).to_pylist(), strict=True)}
 
 
-def each_as(text: pa.Array, convert: Callable[[str], object]) -> list[Any]:
-    return [None if value is None else convert(value) for value in text.to_pylist()]
+def moments_as_text(values: pa.Array) -> list[Any]:
+    """An instant is spelled in UTC, with no offset."""
+    naive = values.view(pa.timestamp("us")) if pa.types.is_timestamp(values.type) else values
+    return list(naive.cast(pa.string()).to_pylist())
 
 
 def as_bytes(text: pa.Array) -> list[Any]:
