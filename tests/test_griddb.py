@@ -12,6 +12,7 @@ from griddb_stand_in import RefusalError
 from kafka_support import griddb_fixture, read_all, run  # noqa: F401
 from support import counts, write
 from transforms import LoadError, UsageError
+from web import Web
 
 
 @pytest.fixture
@@ -99,6 +100,11 @@ def test_every_scalar_type_comes_back(griddb):
     assert read_all(reader(griddb)) == [rows[1] | {"prix_paye": None}, row | {"prix_paye": "1.10"}]
 
 
+def test_names_that_fold_alike_keep_a_column_each(griddb):
+    load(griddb, "Name,name,é,e,x,x\n1,2,3,4,5,6\n")
+    assert read_all(reader(griddb)) == [{"name_2": "1", "name": "2", "e_2": "3", "e": "4", "x": "5", "x_2": "6"}]
+
+
 def test_rows_that_replace_each_other_are_counted_across_workers(griddb):
     content = "name,n\n" + "".join(f"#{n % 40},{n}\n" for n in range(100)) + ",100\n"
     summary, (reject,) = load(griddb, content, 1, chunk_bytes=200, key="name")
@@ -140,6 +146,13 @@ def test_mistakes_in_the_address_are_named(griddb, monkeypatch):
         GridDbRead(griddb.url, "../../other")
     with pytest.raises(UsageError, match="that of its Web API"):
         GridDbRead("jdbc:gs://host:41999/cluster/public", "t")
+
+
+def test_server_that_is_not_the_web_api_is_named():
+    with Web() as web:
+        web.pages = dict.fromkeys(["/dbs/d/checkConnection", "/dbs/d/containers/t/info"], b"<h1>Sign in</h1>")
+        with pytest.raises(LoadError, match="not how GridDB's Web API"):
+            list(GridDbRead(f"{web.url}/dbs/d", "t").batches())
 
 
 @pytest.mark.parametrize(

@@ -71,7 +71,8 @@ class Api:
             return None
         if reply.status == 500:
             return Container(_types(self.select("select * limit 1")["columns"]), None, has_composite_key=True)
-        info = reply.checked().json()
+        if "columns" not in (info := _details(reply.checked())):
+            raise LoadError(f"{reply.describe()} That is not how GridDB's Web API answers. Check the address.")
         columns = _types(info["columns"])
         return Container(columns, next(iter(columns)) if info["rowkey"] else None, "TIME" in info["container_type"])
 

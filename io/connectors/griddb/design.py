@@ -13,7 +13,7 @@ from transforms.arrow_values import standardize
 from transforms.batch import stated_type
 from transforms.column_types import Kind
 from transforms.errors import LoadError, UsageError, quoted
-from transforms.names import column_names, match_columns
+from transforms.names import column_names, distinct, fold, match_columns
 
 _BY_KIND = {
     Kind.BOOLEAN: "BOOL",
@@ -26,12 +26,18 @@ _BY_KIND = {
 
 
 def legal_names(names: Sequence[str]) -> list[str]:
-    """GridDB takes only ASCII, so accents are dropped, and other letters are spelled by their code."""
-    bare = [re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", name)) for name in names]
-    return column_names([re.sub(r"[^\x00-\x7f]", lambda char: f"u{ord(char[0]):x}", name) for name in bare])
+    """GridDB takes only ASCII, so accents are dropped, and other letters are spelled by their code.
+
+    Of names that then collide, the one that needed no change keeps its spelling.
+    """
+    plain = {name: fold(_in_ascii(name)) or f"column_{place}" for place, name in enumerate(distinct(names), 1)}
+    ranked = sorted(plain, key=lambda name: (name != plain[name], name))
+    legal = dict(zip(ranked, column_names([plain[name] for name in ranked]), strict=True))
+    return [legal[name] for name in plain]
 
 
 def match_names(names: Sequence[str], columns: Mapping[str, str]) -> list[str | None]:
+    names = distinct(names)
     spelled = [name if name in columns else legal for name, legal in zip(names, legal_names(names), strict=True)]
     return match_columns(spelled, columns)
 
@@ -74,6 +80,11 @@ class Design:
             kind = "time series" if container.is_time_series else "collection"
             raise LoadError(f"{name} exists as a {kind} with {container.key or 'no column'} as its row key.")
         return [container.key] if container.key else []
+
+
+def _in_ascii(name: str) -> str:
+    bare = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", name))
+    return re.sub(r"[^\x00-\x7f]", lambda char: f"u{ord(char[0]):x}", bare)
 
 
 def _natural_type(field: pa.Field, values: pa.Array) -> str:

@@ -5,7 +5,6 @@ bad base64 an empty blob. So each value is converted here, and sent in the one s
 """
 
 import base64
-import binascii
 import json
 from collections.abc import Sequence
 from dataclasses import replace
@@ -109,6 +108,6 @@ def _without(bad: pa.Array, problem: str, given: pa.Array, converted: Cast, text
 def _base64(text: str) -> str | None:
     try:
         data = bytes.fromhex(text[2:]) if text.startswith("\\x") else base64.b64decode(text, validate=True)
-    except (ValueError, binascii.Error):
+    except ValueError:
         return None
     return base64.b64encode(data).decode()
