@@ -98,6 +98,11 @@ def test_every_page_is_read_in_order(web, paging, answer):
     assert ids(f"{web.url}/feed?key=k", records="data", paging=paging) == list(range(6))
 
 
+def test_answer_without_content_ends_the_paging(web):
+    web.pages["/"] = lambda query: (204, {}, b"") if query else {"data": [{"id": 1}], "next": "a"}
+    assert ids(web.url, records="data", paging="cursor:next:after") == [1]
+
+
 def test_last_page_wins_an_upsert(web):
     web.pages["/"] = lambda query: (
         b"[]"

@@ -64,7 +64,7 @@ class Paging:
 
     def _field_of(self, body: IO[bytes], url: str, notes: set[str]) -> str | None:
         body.seek(0)
-        value = body.read().removeprefix(codecs.BOM_UTF8)
+        value = body.read().removeprefix(codecs.BOM_UTF8) or b"null"  # The status 204 has no body.
         try:
             for key in self.field:
                 value = b"null" if value == b"null" else bytes(_members(value)[key])
