@@ -3,6 +3,7 @@
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
 
@@ -91,5 +92,8 @@ def test_errors_hold_no_secret(monkeypatch):
     monkeypatch.setenv("TOKEN", "s3cret\nX: y")
     with pytest.raises(LoadError, match=r'^The header "Authorization" holds a line break'):
         Client(Endpoint.at(f"http://{address}", bearer="env:TOKEN"))
+    Path("token").write_text("s3cret", "utf-16")
+    with pytest.raises(LoadError, match=r"^The password in file:token is not UTF-8"):
+        Client(Endpoint.at(f"http://{address}", bearer="file:token"))
     with pytest.raises(UsageError, match="env:NAME"):
         Endpoint.at(f"http://{address}", bearer="s3cret")

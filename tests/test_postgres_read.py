@@ -136,6 +136,10 @@ def test_position_advances_only_after_delivery(db):
     file.write_text(json.dumps(saved | {"format": 2}))
     with pytest.raises(LoadError, match="needs a later Beamload"):
         copy(db, **options)
+    file.unlink()
+    file.mkdir()
+    with pytest.raises(LoadError, match="Cannot read the position in state"):
+        copy(db, **options)
 
 
 @pytest.mark.parametrize("by_id", [{}, {"incrementing_column": "id"}], ids=["timestamp", "timestamp+incrementing"])

@@ -67,7 +67,7 @@ class PositionFiles:
         if not files.exists(path):
             return None
         try:
-            with files.open_stored(path) as file:
+            with files.explained(f"Cannot read the position in {path}"), files.open_stored(path) as file:
                 saved = json.load(file)
             if saved["format"] == _FORMAT:
                 return dict(saved["position"])
@@ -80,10 +80,11 @@ class PositionFiles:
         saved = {"format": _FORMAT, "stream": advance.stream, "position": advance.after}
         # An object appears whole. A local file needs a rename for that.
         draft = path if "://" in path else f"{path}.{uuid.uuid4().hex}.part"
-        with files.create(draft) as file:
-            file.write(json.dumps(saved, indent=2).encode() + b"\n")
-        if draft != path:
-            os.replace(draft, path)
+        with files.explained(f"Cannot save the position in {path}"):
+            with files.create(draft) as file:
+                file.write(json.dumps(saved, indent=2).encode() + b"\n")
+            if draft != path:
+                os.replace(draft, path)
 
     def _path(self, stream: str) -> str:
         name = f"{fold(stream)[:50]}-{hashlib.sha256(stream.encode()).hexdigest()[:16]}.json"

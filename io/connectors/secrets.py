@@ -36,6 +36,8 @@ def resolve(reference: SecretReference) -> str:
         return os.environ[place] if kind == "env" else Path(place).read_text(encoding="utf-8").rstrip("\r\n")
     except (KeyError, OSError):
         raise LoadError(f"Cannot read the password from {reference}. Make it available to every worker.") from None
+    except UnicodeDecodeError:
+        raise LoadError(f"The password in {reference} is not UTF-8 text. Save it as that.") from None
 
 
 def _from_secret_manager(version: str) -> str:

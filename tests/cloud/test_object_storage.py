@@ -6,11 +6,13 @@ import re
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from apache_beam.io.filesystems import FileSystems
+from apache_beam.options.pipeline_options import PipelineOptions
 
 from connectors import files
 from in_process import run_in_process
 from support import counts, numbered_csv
-from transforms import LoadError
+from transforms import LoadError, UsageError
 
 
 def load(db, *arguments):
@@ -60,6 +62,14 @@ def test_missing_things_are_named(bucket):
         files.match_files([f"{elsewhere}/*.csv"])
     with pytest.raises(LoadError, match=f"Cannot write {elsewhere}/report.json"):
         files.create(f"{elsewhere}/report.json").close()
+
+
+@pytest.mark.parametrize(("variable", "value"), [("AWS_PROFILE", "absent"), ("AWS_ENDPOINT_URL", "127.0.0.1:9000")])
+def test_mistake_in_the_clients_settings_is_named(monkeypatch, variable, value):
+    monkeypatch.setenv(variable, value)
+    FileSystems.set_options(PipelineOptions([]))
+    with pytest.raises(UsageError, match=f"settings for s3:// are wrong: .*{value}"):
+        files.match_files(["s3://shop/a.csv"])
 
 
 def test_object_that_changes_while_it_is_read_is_refused(bucket):

@@ -135,6 +135,11 @@ def test_sasl_over_tls_works_both_ways_and_no_message_shows_the_password(broker,
         assert "s3cret" not in str(failure.value)
 
 
+def test_size_limit_that_is_no_number_is_named():
+    with pytest.raises(UsageError, match="number of bytes, not '5MB'"):
+        KafkaWrite(f"kafka://127.0.0.1:{free_port()}/orders?message.max.bytes=5MB").new_load().check()
+
+
 def test_broker_that_is_not_there_is_named(monkeypatch):
     monkeypatch.setattr(topics, "FIRST_CONTACT_SECONDS", 0.2)
     with pytest.raises(LoadError, match="Connection refused"):

@@ -17,6 +17,7 @@ from connectors import retries
 from connectors.direct import Outcome, Parcel, Prepared
 from connectors.kafka.topic import Contact, Topic
 from connectors.monitor import monitor
+from transforms.errors import UsageError
 from transforms.messages import Encoder
 from transforms.rejects import Fault, Reject, rejects_of
 
@@ -58,7 +59,10 @@ class _Sender:
         self._encoder = encoder
         self._failed: list[Message] = []
         defaults = _DEFAULTS | {"message.timeout.ms": int(1000 * retries.PATIENCE_SECONDS)}
-        self._most_bytes = int({**defaults, **topic.settings}["message.max.bytes"]) - _OVERHEAD_BYTES
+        most_bytes = str({**defaults, **topic.settings}["message.max.bytes"])
+        if not most_bytes.isdecimal():
+            raise UsageError(f"The Kafka setting message.max.bytes is a number of bytes, not {most_bytes!r}.")
+        self._most_bytes = int(most_bytes) - _OVERHEAD_BYTES
         self._contact = Contact(topic, Producer, defaults, FIXED | {"on_delivery": self._on_failure})
         self._contact.partitions()
 

@@ -15,7 +15,7 @@ from apache_beam.io.filesystems import FileSystems
 from apache_beam.options.pipeline_options import PipelineOptions
 
 from connectors.object_storage.store import Store
-from transforms.errors import LoadError
+from transforms.errors import LoadError, UsageError
 
 _STORES = {"s3": "s3.S3", "gs": "gcs.Gcs"}
 _SMALLEST_READ_BYTES = 1 << 20
@@ -140,5 +140,9 @@ def _store(scheme: str) -> Iterator[Store]:
 @lru_cache(maxsize=4)
 def _connect(scheme: str, options: PipelineOptions | None) -> Store:
     module, name = _STORES[scheme].split(".")
-    store: Store = getattr(import_module(f"{__package__}.{module}"), name)(options or PipelineOptions([]))
+    kind = getattr(import_module(f"{__package__}.{module}"), name)
+    try:
+        store: Store = kind(options or PipelineOptions([]))
+    except (ValueError, *kind.errors) as error:
+        raise UsageError(f"The settings for {scheme}:// are wrong: {str(error).rstrip('.')}.") from None
     return store
