@@ -23,6 +23,7 @@ from transforms.step import Applied
 from transforms.text_buffers import text_bytes
 
 BLOCK_BYTES = 4 << 20
+_LINE_END = re.compile(LINE_END.encode())
 
 
 @dataclass(frozen=True)
@@ -58,9 +59,7 @@ class EmbulkCsv(FileFormat):
             # A last CR may be half of a CRLF.
             whole = len(pending) if is_all else max(pending.rfind(b"\n"), pending.rfind(b"\r", 0, -1)) + 1
             start = 0
-            while line <= self.skip_header_lines and (
-                end := re.compile(LINE_END.encode()).search(pending, start, whole)
-            ):
+            while line <= self.skip_header_lines and (end := _LINE_END.search(pending, start, whole)):
                 start, line = end.end(), line + 1
             block = pending[start:whole] if line > self.skip_header_lines else b""
             parsed, size = self._in_bulk(file, block, line, is_all) or self._by_record(file, block, line, is_all)

@@ -12,9 +12,8 @@ LINE_END = r"\r\n?|\n"
 @dataclass(frozen=True)
 class Record:
     text: str  # With its line end.
-    fields: list[str | None] | None = (
-        None  # NULL for one that is empty and has no quotes. None for a line to pass over.
-    )
+    # None for a line to pass over. A field is None if it is empty and has no quotes.
+    fields: list[str | None] | None = None
     problem: str | None = None
 
 
@@ -34,7 +33,7 @@ class Dialect:
         if self.quote != '"':
             odd = ['"', self.quote]
         else:
-            odd = [self.escape + '"', self.escape * 2] if self.escape not in (None, '"') and self.escape else []
+            odd = [self.escape + '"', self.escape * 2] if self.escape and self.escape != '"' else []
         marker = self.comment_line_marker
         if marker and block.startswith(marker.encode()):
             return False

@@ -36,11 +36,9 @@ class Address:
                 "GridDB's address is that of its Web API: griddb://user@host:8081/CLUSTER/DATABASE, "
                 "with griddb+https:// for TLS, or in full, http://user@host:8081/griddb/v2/CLUSTER/dbs/DATABASE."
             )
-        if not _NAME.fullmatch(container or ""):
-            raise UsageError(
-                f"A container's name has ASCII letters, digits and _-.=, unlike {quoted(container or '')}."
-            )
-        return cls(Endpoint.at(url.rstrip("/"), password=password, verify=verify, timeout=300), container or "")
+        if not _NAME.fullmatch(name := container or ""):
+            raise UsageError(f"A container's name has ASCII letters, digits and _-.=, unlike {quoted(name)}.")
+        return cls(Endpoint.at(url.rstrip("/"), password=password, verify=verify, timeout=300), name)
 
 
 @dataclass(frozen=True)

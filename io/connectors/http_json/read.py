@@ -196,9 +196,8 @@ class _Read(beam.DoFn):
                 for block in download.blocks():
                     block.count_in(tally)
                     if column := self._location_column:
-                        block = replace(
-                            block, batch=AddConstant(column, download.location.name).apply(block.batch).batch
-                        )
+                        located = AddConstant(column, download.location.name).apply(block.batch)
+                        block = replace(block, batch=located.batch)
                     yield block
         finally:
             pool.shutdown(wait=False, cancel_futures=True)

@@ -113,11 +113,8 @@ class _Reader:
             is_new = np.searchsorted(part.committed, offsets, "right") % 2 == 0
             wanted = is_new & values.is_valid().to_numpy(zero_copy_only=False)
             if not wanted.all():
-                values, keys, offsets = (
-                    values.filter(wanted),
-                    None if keys is None else keys.filter(wanted),
-                    offsets[wanted],
-                )
+                values, offsets = values.filter(wanted), offsets[wanted]
+                keys = None if keys is None else keys.filter(wanted)
             if tombstones := int(is_new.sum() - wanted.sum()):
                 yield Applied(tombstones, pa.record_batch({}), skipped=tombstones)
             origin = Origin(self._label(part.partition), file, 0, 0, has_header=False)

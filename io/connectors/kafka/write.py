@@ -56,12 +56,11 @@ class KafkaWrite(DirectWrite):
         self._topic = Topic.at(url, table, password, kafka_settings)
         self._topic.check_leaves(FIXED, "request.required.acks", "transactional.id", "queue.buffering.max.kbytes")
         wrapping = Envelope(schema_name, decimal_format, time_precision)
+        wraps_keys = envelope if key_envelope is None else key_envelope
         encoder = Encoder(
             (key,) if isinstance(key, str) else tuple(key),
             wrapping if envelope else None,
-            Envelope(None, decimal_format, time_precision)
-            if key_envelope or (envelope and key_envelope is None)
-            else None,
+            Envelope(None, decimal_format, time_precision) if wraps_keys else None,
         )
         super().__init__(TopicDestination(self._topic, encoder), rejects, raise_on_refusal=raise_on_refusal)
 

@@ -23,7 +23,7 @@ from transforms.rejects import rejects_of
 
 
 @dataclass(frozen=True)
-class OpenTsdb:
+class SeriesDestination:
     endpoint: Endpoint
     put: PutOptions
     mappers: Sequence[OpenTsdbMapper]
@@ -38,27 +38,27 @@ class OpenTsdb:
     def table(self) -> str:
         return str(self.endpoint)
 
-    def open(self) -> "PointSender":
-        return PointSender(self)
+    def open(self) -> "_Sender":
+        return _Sender(self)
 
 
-class PointSender:
-    def __init__(self, settings: OpenTsdb) -> None:
-        self._settings = settings
-        self._server = Server(settings.endpoint, settings.put, settings.in_flight)
-        self._packer = Packer(self._server, settings.batch_size)
+class _Sender:
+    def __init__(self, destination: SeriesDestination) -> None:
+        self._destination = destination
+        self._server = Server(destination.endpoint, destination.put, destination.in_flight)
+        self._packer = Packer(self._server, destination.batch_size)
         self._seen = Seen()
         self.start_bundle()
         for reader in self._readers:
             reader.check_names()
 
     def start_bundle(self) -> None:
-        settings = self._settings
+        destination = self._destination
         self._seen.close()
-        self._seen, self._catalog = Seen(), Catalog(self._server.rules, settings.integers)
+        self._seen, self._catalog = Seen(), Catalog(self._server.rules, destination.integers)
         *self._readers, self._function_reader = (
-            Reader(mapper, self._catalog, settings.spelling, truncate=settings.truncate_timestamps)
-            for mapper in [*settings.mappers, OpenTsdbMapper()]
+            Reader(mapper, self._catalog, destination.spelling, truncate=destination.truncate_timestamps)
+            for mapper in [*destination.mappers, OpenTsdbMapper()]
         )
 
     def prepare(self, batch: pa.RecordBatch) -> Prepared:
@@ -73,7 +73,7 @@ class PointSender:
         with_points = len(points) and 1 + int(np.count_nonzero(points.row[1:] != points.row[:-1]))
         skipped = len(batch) - with_points - len(fields.faults)
         notes = [*fields.notes, *["Rows with no value for any metric were skipped."] * bool(skipped)]
-        if not self._settings.put.sync:
+        if not self._destination.put.sync:
             notes.append("Without sync, a point counts as written once the server has queued it.")
         rejects = list(rejects_of(batch, fields.faults)) if fields.faults else []
         parcels = self._packer.parcels(batch, points, self._catalog.openings)
@@ -84,7 +84,7 @@ class PointSender:
         self._server.close()
 
     def _read(self, batch: pa.RecordBatch) -> tuple[pa.RecordBatch, Fields, list[Points]]:
-        if not self._settings.has_functions:
+        if not self._destination.has_functions:
             fields = Fields(batch)
             return batch, fields, [points for reader in self._readers for points in reader.read(fields)]
         batch, made, parents, errors = take_points(batch)

@@ -84,10 +84,9 @@ class Server:
         """None if points failed, and only the details would tell which."""
         options = self._options
         # The server looks only for a parameter's presence, so `sync=false` would turn it on.
-        query = [answer] * (answer != "none") + [
-            "sync",
-            f"sync_timeout={options.sync_timeout * 1000:.0f}",
-        ] * options.sync
+        query: list[str] = [] if answer == "none" else [answer]
+        if options.sync:
+            query += ["sync", f"sync_timeout={options.sync_timeout * 1000:.0f}"]
         reply = self._client.attempt("POST", f"/api/put?{'&'.join(query)}", body=body, headers=self._headers)
         if reply.status == 413 or (reply.status == 400 and b"Chunked request not supported" in reply.body):
             raise self._too_large(body)

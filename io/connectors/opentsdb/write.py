@@ -10,7 +10,7 @@ from connectors.direct.writer import CappedBatcher
 from connectors.endpoint import Endpoint
 from connectors.opentsdb.functions import CallingBatcher, MapperFunction
 from connectors.opentsdb.mapper import OpenTsdbMapper
-from connectors.opentsdb.sender import OpenTsdb
+from connectors.opentsdb.sender import SeriesDestination
 from connectors.opentsdb.server import Answer, PutOptions
 from connectors.secrets import SecretReference
 from transforms.cast import Spelling
@@ -113,7 +113,7 @@ class OpenTsdbWrite(DirectWrite):
             timeout=timeout + sync_timeout * sync,
             patience=retry_seconds,
         )
-        server = OpenTsdb(
+        destination = SeriesDestination(
             endpoint,
             PutOptions(sync, sync_timeout, answer, gzip, request_bytes),
             declared,
@@ -125,7 +125,7 @@ class OpenTsdbWrite(DirectWrite):
             in_flight,
         )
         super().__init__(
-            server,
+            destination,
             rejects,
             raise_on_refusal=raise_on_refusal,
             in_flight=in_flight,

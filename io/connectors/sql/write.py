@@ -94,12 +94,8 @@ class SqlWrite(StagedWrite):
 
     def _lineage(self, table: str) -> Sequence[str]:
         url = self._address.url
-        return [
-            url.get_backend_name(),
-            ":".join(map(str, filter(None, [url.host, url.port]))),
-            url.database or "",
-            table,
-        ]
+        server = ":".join(map(str, filter(None, [url.host, url.port])))
+        return [url.get_backend_name(), server, url.database or "", table]
 
 
 def _destination(address: Address, table: str, types: dict[str, str]) -> Destination:
