@@ -160,6 +160,12 @@ def test_upsert_keeps_the_order_across_schemas_and_takes_keys_and_defaults(broke
     assert (rows[2]["n"], rows[2]["size"]) == (3, "M")
 
 
+def test_absent_field_does_not_hide_a_nested_one_that_flattens_alike(broker, topic, url):
+    schema = {"type": "struct", "fields": [{"field": "box_w", "type": "int32", "optional": True}]}
+    broker.produce(topic, [json.dumps({"schema": schema, "payload": {"box": {"w": 1}}}).encode()])
+    assert read_all(KafkaRead(url, flatten=FlattenRecords())) == [{"box_w": 1}]
+
+
 def test_dicts_need_no_sink_and_a_follower_remembers_its_place(broker, topic, url):
     broker.produce(topic, [b'{"id": 0, "price": 1.10, "box": {"w": 1}}'])
     first = {"id": 0, "price": Decimal("1.10"), "box": {"w": 1}}

@@ -20,6 +20,7 @@ from transforms.batch import (
     typed_field,
     with_more_rejected,
     with_origin,
+    with_path,
     with_series,
 )
 from transforms.column_types import TEXT
@@ -28,6 +29,7 @@ from transforms.json.records import TOP_LEVEL, parse_records
 from transforms.json.syntax import OPEN_OBJECT, first_bytes
 from transforms.messages.frames import runs
 from transforms.messages.logical import Schema, fields_of, with_type
+from transforms.names import distinct
 from transforms.paths import Flattening
 from transforms.rejects import Fault, Reject, reject_of
 from transforms.step import Applied
@@ -89,10 +91,13 @@ class Decoder:
         root = self.flattening.root if self.flattening else ()
         stated = {path[len(root) :]: each for path, each in fields_of(schema) if path[: len(root)] == root}
         present = {path_of(each.field)[:1] for each in series}
+        keeps = (self.flattening or TOP_LEVEL).keeps
+        absent = [path for path in stated if len(path) == 1 and path not in present and keeps(root + path)]
+        # A nested key may have been flattened to one of their names.
+        names = distinct([*(each.field.name for each in series), *(name for (name,) in absent)])[len(series) :]
         series = series + [
-            Series(pa.field(path[0], pa.null()), pa.nulls(rows), np.full(rows, Mark.ABSENT, np.int8))
-            for path, each in stated.items()
-            if len(path) == 1 and path not in present and (self.flattening or TOP_LEVEL).keeps(root + path)
+            Series(with_path(pa.field(name, pa.null()), path), pa.nulls(rows), np.full(rows, Mark.ABSENT, np.int8))
+            for name, path in zip(names, absent, strict=True)
         ]
         result = []
         for each in series:
