@@ -51,7 +51,7 @@ def test_bundles_that_run_twice_leave_each_row_and_reject_once(db, route):
 @pytest.mark.parametrize("deliver", [False, True], ids=["before", "after"])
 @pytest.mark.parametrize(
     "moment",
-    [{"trigger": b"c\0\0\0\4", "skip": 3}, {"trigger": b"COMMIT", "after": b"(target, load_id, run_id"}],
+    [{"trigger": b"c\0\0\0\4", "skip": 1}, {"trigger": b"COMMIT", "after": b"(target, load_id, run_id"}],
     ids=["end of a COPY", "publishing commit"],
 )
 def test_lost_connection_leaves_each_row_once(db, route, moment, deliver):
@@ -199,3 +199,12 @@ def test_step_that_loses_a_row_stops_the_load(db):
     with pytest.raises(LoadError, match="Rows went missing"):
         publish(job.load, [*job.stage(), Tally("write", received=4, passed=3, is_sink=True)])
     assert "t" not in db.tables()
+
+
+def test_head_start_keeps_small_pieces_that_share_a_statement(db, monkeypatch):
+    monkeypatch.setattr(head_start, "SMALLEST_PIECE_BYTES", 0)
+    db.run("CREATE TABLE t (id bigint, note text)")
+    with Proxy(db.port, b"_beamload_staging_", after=b"CREATE UNLOGGED") as proxy:
+        load_csv(db, numbered_csv(400), read=IN_PIECES, url=db.url_for("postgres", proxy.port))
+    assert not proxy.cut.is_set()
+    assert_each_row_once(db, 400)

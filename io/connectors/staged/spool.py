@@ -4,6 +4,7 @@ import pickle
 import shutil
 import tempfile
 import threading
+from functools import cached_property
 from typing import IO
 
 import platformdirs
@@ -23,7 +24,7 @@ class Spool:
 
     def add(self, first: int, piece: Piece) -> None:
         """Raises OSError rather than fill the disk."""
-        folder = platformdirs.user_cache_dir("beamload", ensure_exists=True)  # The temporary one is often memory.
+        folder = self._folder
         if shutil.disk_usage(folder).free < _BYTES_LEFT_FREE:
             raise OSError(f"{folder} is nearly full.")
         with self._lock:
@@ -32,6 +33,10 @@ class Spool:
             pickle.dump(piece, self._file, pickle.HIGHEST_PROTOCOL)
             self._file.flush()
             self._offsets[first] = offset
+
+    @cached_property
+    def _folder(self) -> str:
+        return platformdirs.user_cache_dir("beamload", ensure_exists=True)  # The temporary one is often memory.
 
     def __len__(self) -> int:
         return len(self._offsets)
