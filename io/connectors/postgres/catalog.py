@@ -55,7 +55,7 @@ _TAKES_COPY = """
     AND NOT EXISTS (
         SELECT FROM pg_trigger WHERE NOT tgisinternal AND tgtype & 4 > 0
         AND (tgrelid = pg_class.oid OR tgrelid IN (SELECT relid FROM pg_partition_tree(pg_class.oid)))
-    ) FROM pg_class WHERE oid = %s
+    ) FROM pg_class WHERE oid = %s::regclass
 """
 _UNIQUE_INDEXES = """
     SELECT relname::text, indisprimary, ARRAY(
@@ -131,11 +131,16 @@ def table_columns(connection: Connection, oid: int) -> dict[str, Column]:
     return columns
 
 
+def takes_rows_as_given(connection: Connection, table: TableName) -> bool:
+    """Whether no trigger, rule or policy stands between an insert and the table."""
+    return bool(value(connection, _TAKES_COPY, table.sql.as_string()))
+
+
 def lock_for_copy(connection: Connection, table: TableName) -> set[tuple[str, ColumnType]]:
     """The columns that COPY may fill until the transaction ends. None, if rows must go through INSERT."""
-    oid = value(connection, "SELECT %s::regclass::oid", table.sql.as_string())
-    if not value(connection, _TAKES_COPY, oid):
+    if not takes_rows_as_given(connection, table):
         return set()
+    oid = value(connection, "SELECT %s::regclass::oid", table.sql.as_string())
     connection.execute(sql.SQL("LOCK {} IN ROW EXCLUSIVE MODE").format(table.sql))
     return {(column.name, column.type) for column in _columns(connection, _TABLE_COLUMNS, [oid])}
 

@@ -129,6 +129,10 @@ class Sieve:
                 self._connection.execute(statement_for(rows[:0]))  # Raises if no row at all could pass.
             self.refusals[row] = refusal
 
+    def expect_refusals(self) -> None:
+        """Offer the next rows singly, until one passes."""
+        self._sifter.run_length = 1
+
     def retry_before_parents(self, sift_again: Callable[[list[int]], None]) -> bool:
         """Retry rows that may have come before their parent in the same table. Returns whether any passed."""
         at_first = len(self.refusals)

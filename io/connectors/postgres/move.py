@@ -6,10 +6,11 @@ from itertools import groupby
 
 from psycopg import sql
 
-from connectors.postgres.catalog import TableName, value
+from connectors.postgres.catalog import TableName, takes_rows_as_given, value
 from connectors.postgres.connection import Connection
 from connectors.postgres.insertion import POSITION, Insertion, Sieve, converted
 from connectors.postgres.staging import ROW_NUMBER, Staging, among, column, receipted
+from connectors.postgres.suspects import find_suspects
 from connectors.staged.policy import Policy
 from connectors.staged.receipts import Receipt, Staged, by_shape, in_input_order
 from connectors.staged.shapes import Column
@@ -64,14 +65,13 @@ class Move:
             self._staging.check_spellings(self._connection, part)
         # Which row of a key wins depends on the order, so there each stretch of one shape goes by itself.
         stretches = [Staged(shape, list(run)) for shape, run in groupby(ordered, lambda receipt: receipt.shape)]
+        out_of_turn = False
         for part in stretches if self._policy.keyed else tables:
             if self._policy.keyed and len(stretches) > len(tables):
                 self._index(part)
             if self._sieve.attempt(self._statement(part, receipted(part))):
-                self._index(part)
-                for receipt in part.receipts:
-                    self._sift(receipt, range(receipt.first, receipt.first + receipt.rows))
-        out_of_turn = self._sieve.retry_before_parents(self._sift_again)
+                out_of_turn |= self._search(part)
+        out_of_turn |= self._sieve.retry_before_parents(self._sift_again)
         # Triggers and keys drop rows without an error. Only a second count tells those from rows that were lost.
         if self._sieve.written + self.refused != sum(part.rows for part in tables):
             for part in tables:
@@ -103,6 +103,33 @@ class Move:
                     record, offset = dict(zip(names, values, strict=True)), row - receipt.first
                     line = lines[offset] if lines else receipt.first_line and receipt.first_line + offset
                     yield self._sieve.reject(row, receipt.source, line, record)
+
+    def _search(self, part: Staged) -> bool:
+        """Write what the table takes of rows that it refused together. Returns whether any went in out of turn."""
+        suspects = self._suspects(part)
+        others = sql.SQL("{} AND NOT {}").format(receipted(part), among(suspects))
+        all_foreseen = bool(suspects) and not self._sieve.attempt(self._statement(part, others))
+        self._index(part)
+        if all_foreseen:
+            self._sieve.expect_refusals()
+            places = {receipt.first: place for place, receipt in enumerate(part.receipts)}
+            self._sift_again(sorted(suspects, key=lambda row: places[self._receipt_of(row).first]))
+            return not all(row in self._sieve.refusals for row in suspects)
+        for receipt in part.receipts:
+            self._sift(receipt, range(receipt.first, receipt.first + receipt.rows))
+        return False
+
+    def _suspects(self, part: Staged) -> list[int]:
+        # Where the first row of a key wins, a suspect cannot wait for the others.
+        if self._policy.mode == "skip_existing" or not takes_rows_as_given(self._connection, self._table):
+            return []
+        names = [self._columns[key].name for key in part.shape.keys]
+        values = zip(self._values[part.shape.digest], map(sql.Identifier, names), strict=True)
+        named = [sql.SQL("{} AS {}").format(*pair) for pair in [*values, (_position(part), POSITION)]]
+        rows = sql.SQL("SELECT {} FROM {} WHERE {}").format(
+            sql.SQL(", ").join([ROW_NUMBER, *named]), self._staging.table(part.shape).sql, receipted(part)
+        )
+        return find_suspects(self._connection, self._table, rows, names, inserts=not self._policy.keyed)
 
     def _sift(self, receipt: Receipt, rows: Sequence[int]) -> None:
         """Planning the statement anew for each short run would take longer than running it."""
