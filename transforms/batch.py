@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from enum import IntEnum
 
 import numpy as np
@@ -42,6 +42,8 @@ class Origin:
     rejected: int  # Records among the batch's lines that were rejected on the way.
     has_header: bool = True  # Otherwise the source's next batch may bring other columns.
     distinct_lines: bool = True  # Whether a line tells a row from all others of its source.
+    # Set on a small file's only batch: the file that is next in the input's order, and whose only batch follows.
+    next_source: str | None = None
 
 
 class Mark(IntEnum):
@@ -64,7 +66,7 @@ class Series:
 def file_batch(names: Sequence[str], text: Sequence[pa.Array], origin: Origin, lines: pa.Array) -> pa.RecordBatch:
     """A batch of text as a file holds it. Its types are left to whoever has seen the table."""
     fields = map(undecided_field, names)
-    schema = pa.schema([*fields, pa.field(LINE, pa.int64())], {_ORIGIN: json.dumps(asdict(origin))})
+    schema = pa.schema([*fields, pa.field(LINE, pa.int64())], _stated(origin))
     return pa.RecordBatch.from_arrays([*text, lines], schema=schema)
 
 
@@ -107,7 +109,11 @@ def path_of(field: pa.Field) -> tuple[str, ...]:
 
 
 def with_origin(batch: pa.RecordBatch, origin: Origin | None) -> pa.RecordBatch:
-    return batch.replace_schema_metadata({_ORIGIN: json.dumps(asdict(origin))} if origin else None)
+    return batch.replace_schema_metadata(_stated(origin) if origin else None)
+
+
+def _stated(origin: Origin) -> dict[bytes, str]:
+    return {_ORIGIN: json.dumps(origin, default=vars)}
 
 
 def with_more_rejected(batch: pa.RecordBatch, count: int) -> pa.RecordBatch:
@@ -121,7 +127,7 @@ def origin_of(batch: pa.RecordBatch) -> Origin | None:
 
 
 def lines_of(batch: pa.RecordBatch) -> pa.Array:
-    return batch.column(LINE) if LINE in batch.schema.names else pa.nulls(len(batch), pa.int64())
+    return batch.column(LINE) if batch.schema.get_field_index(LINE) >= 0 else pa.nulls(len(batch), pa.int64())
 
 
 def without_lines(batch: pa.RecordBatch) -> pa.RecordBatch:

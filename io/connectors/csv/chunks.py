@@ -44,8 +44,11 @@ def plan_chunks(file: InputFile, options: CsvOptions) -> Iterator[Records]:
     if file.codec or options.encoding != "utf-8":
         yield Records(file, header, start, None, first_line)
         return
+    window = options.chunk_bytes
+    if file.size - start <= window:
+        yield Records(file, header, start, file.size - start, first_line)
+        return
     with open_input(file) as opened:
-        window = options.chunk_bytes
         while file.size - start > window:
             monitor.check()
             opened.content.seek(start)
@@ -65,7 +68,7 @@ def read_chunk(chunk: Records, options: CsvOptions) -> Iterator[tuple[Parsed, in
     line, position, any_read = chunk.first_line, 0 if chunk.size is None else chunk.start, False
     least_fields = partial(_least_fields, chunk.file, chunk.header, options)
     parser = BlockParser(chunk.file, chunk.header, options.null, least_fields)
-    with _open_at(chunk.file, chunk.start, options) as opened:
+    with open_at(chunk.file, chunk.start, options) as opened:
         try:
             for block in blocks(opened.content, chunk.header.separator, _BLOCK_BYTES, chunk.size):
                 chunk.file.check_unchanged()  # Before the rows leave, since they may be committed at once.
@@ -101,7 +104,7 @@ def _last_filled(file: InputFile, _: FileVersion, header: Header, options: CsvOp
 
 
 @contextmanager
-def _open_at(file: InputFile, start: int, options: CsvOptions) -> Iterator[OpenFile]:
+def open_at(file: InputFile, start: int, options: CsvOptions) -> Iterator[OpenFile]:
     with open_input(file, options.encoding) as opened:
         content: BinaryIO = opened.content
         if content is opened.stored:

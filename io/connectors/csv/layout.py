@@ -4,9 +4,8 @@ import csv
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import islice, pairwise
-from typing import Self
+from typing import NamedTuple, Self
 
 from connectors.csv.records import Separator
 from transforms.cast.columns import NULL_WORDS
@@ -16,13 +15,12 @@ _ROWS_THAT_SHOW_A_HABIT = 3
 _DATE = re.compile(r"\d+([-/])\d+\1\d+|\d\d?\.\d\d?\.\d{4}\b")
 
 
-@dataclass(frozen=True)
-class Record:
+class Record(NamedTuple):
     fields: list[str]  # Empty if its quotes make no sense with this delimiter.
     first_line: int
     last_line: int
 
-    @cached_property
+    @property
     def filled(self) -> int:
         return sum(bool(field.strip()) for field in self.fields)
 
@@ -60,6 +58,8 @@ class Layout:
     @property
     def first_looks_like_data(self) -> bool:
         """It has numbers or dates just where the rows do, and they are not a run of years or of positions."""
+        if not any(map(_kind, self.first.fields)):
+            return False
         kinds, fields = _column_kinds(self.rows), self.first.fields
         typed = [(fields[n].strip(), kind) for n, kind in kinds.items() if n < len(fields) and fields[n].strip()]
         if not typed or any(_kind(field) != kind for field, kind in typed):
@@ -91,9 +91,9 @@ class Layout:
 
         def any_has(mark: str) -> bool:
             decimal = re.compile(rf"\s*-?(0[{mark}]\d+|[\d.,]+[{mark}](\d\d?|\d{{4,}}))\s*")
-            return any(decimal.fullmatch(each[:99]) and _kind(each) == "number" for row in rows for each in row.fields)
+            return any(decimal.fullmatch(each[:99]) and _kind(each) == "number" for each in fields if mark in each)
 
-        rows = [self.first, *self.rows]
+        fields = [each for row in (self.first, *self.rows) for each in row.fields]
         return any_has(",") or (self.separator.delimiter == ";" and not any_has("."))
 
 
@@ -104,7 +104,7 @@ def _records(lines: list[str], skipped: int, separator: Separator) -> list[Recor
     while len(records) < _SAMPLE_RECORDS and (first_line := skipped + reader.line_num + 1) <= len(lines):
         try:
             record = Record(next(reader), first_line, skipped + reader.line_num)
-            if record.filled:
+            if any(map(str.strip, record.fields)):
                 records.append(record)
         except csv.Error:
             records.append(Record([], first_line, skipped + reader.line_num))
@@ -122,11 +122,11 @@ def _are_spaced(records: Sequence[Record], lines: list[str], delimiter: str) -> 
 
 def _count_titles(records: list[Record]) -> int:
     """Titles fill one cell, or stand apart and are narrower than the table. A header made of words follows them."""
-    widest = max(record.filled for record in records)
     for start, record in enumerate(records[:-1]):
         following = records[start + 1]
         apart = following.first_line > record.last_line + 1 and len(record.fields) < len(following.fields)
-        if not record.fields or not (record.filled == 1 < widest or apart):
+        alone = record.filled == 1 and any(other.filled > 1 for other in records)
+        if not record.fields or not (alone or apart):
             named = record.filled > 1 and not any(map(_kind, record.fields))
             return start if named and len(following.fields) == len(record.fields) else 0
     return 0

@@ -29,6 +29,7 @@ class Parsed:
     records: int  # Counted apart from Arrow's parse, so that the two check each other.
     skipped: int
     line_count: int
+    record_lines: Positions  # Where each record starts, blank ones included.
     notes: set[str]
 
 
@@ -89,7 +90,7 @@ class BlockParser:
         count = int(np.count_nonzero(present))
         if skipped := count - len(batch) - len(rejects):
             notes.add("Rows that hold only separators were skipped.")
-        return Parsed(batch, rejects, count, skipped, written.line_count, notes)
+        return Parsed(batch, rejects, count, skipped, written.line_count, lines, notes)
 
     def _missing_fields(self, counts: Positions, first_line: int) -> Positions:
         missing = np.maximum(len(self.header.names) - counts, 0)

@@ -77,8 +77,9 @@ def _runs_of_quotes(data: NDArray[np.uint8]) -> Iterator[tuple[Positions, Positi
         stop = start + _SLICE_BYTES
         if stop < len(data) and data[stop] == _QUOTE:
             stop += int(np.append(data[stop:] != _QUOTE, True).argmax())
-        edges = np.flatnonzero(np.diff(data[start:stop] == _QUOTE, prepend=False, append=False)) + start
-        yield edges[::2].copy(), edges[1::2] - edges[::2]
+        quotes = np.flatnonzero(data[start:stop] == _QUOTE)
+        firsts = np.flatnonzero(np.diff(quotes, prepend=-2) != 1)
+        yield quotes.take(firsts) + start, np.diff(firsts, append=len(quotes))
         if (start := stop) >= len(data):
             return
 

@@ -3,11 +3,17 @@
 import codecs
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 from connectors.files import InputFile
 from transforms.errors import LoadError, UsageError
 from transforms.step import Applied
+
+_RUN_BYTES = 4 << 20
+_MOST_FILES_A_RUN = 100
+_FEWEST_RUNS = 8  # So that a few slow files still go to several workers.
+_USUAL_COMPRESSION = 4
 
 
 @dataclass(frozen=True)
@@ -53,6 +59,11 @@ class FileFormat:
     def read(self, chunk: Chunk, company: Company) -> Iterator[Block]:
         raise NotImplementedError
 
+    def read_all(self, chunks: Sequence[Chunk], company: Company) -> Iterator[Block]:
+        """One chunk, or those of small files that are neighbours in the input, which a format may read together."""
+        for chunk in chunks:
+            yield from self.read(chunk, company)
+
     def news(self, file: InputFile, position: Any, *, skip: bool) -> News:
         """A file is read whole, once it has stayed the same between two polls. `skip` passes over what it has now."""
         if position is not None and position.is_read:
@@ -64,9 +75,30 @@ class FileFormat:
 
     def blocks(self, company: Company) -> Iterator[Block]:
         """All of them, in this process."""
-        for file in company.files():
-            for chunk in self.plan(file):
-                yield from self.read(chunk, company)
+        for run in in_runs(company.files()):
+            for chunks in self.plan_run(run):
+                yield from self.read_all(chunks, company)
+
+    def plan_run(self, files: Sequence[InputFile]) -> list[list[Chunk]]:
+        """What workers read at a time: all of these files, unless one has several chunks."""
+        plans = [list(self.plan(file)) for file in files]
+        chunks = list(chain.from_iterable(plans))
+        return [chunks] if max(map(len, plans)) == 1 else [[chunk] for chunk in chunks]
+
+
+def in_runs(files: Sequence[InputFile]) -> Iterator[list[InputFile]]:
+    """Neighbours that are too small to be worth a worker's turn each."""
+    run: list[InputFile] = []
+    size = 0
+    for file in files:
+        weight = file.size * (_USUAL_COMPRESSION if file.codec else 1)
+        if run and (size + weight > _RUN_BYTES or len(run) >= min(_MOST_FILES_A_RUN, len(files) // _FEWEST_RUNS)):
+            yield run
+            run, size = [], 0
+        run.append(file)
+        size += weight
+    if run:
+        yield run
 
 
 def checked_encoding(name: str) -> str:

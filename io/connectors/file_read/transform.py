@@ -12,7 +12,7 @@ import pyarrow as pa
 from apache_beam.pvalue import PBegin, PCollection, TaggedOutput
 
 from connectors import files
-from connectors.file_read.formats import Block, Chunk, Company, FileFormat
+from connectors.file_read.formats import Block, Chunk, Company, FileFormat, in_runs
 from connectors.files import InputFile
 from connectors.follow import Follow, Polled
 from connectors.monitor import monitor
@@ -23,7 +23,7 @@ from transforms.tally import Tally
 
 Path = str | PathLike[str]
 RowMaker = Callable[..., Iterable[Any]]  # Takes a batch, and any side inputs.
-Work = tuple[Chunk, str]  # With the name of its company.
+Work = tuple[Sequence[Chunk], str]  # With the name of their company.
 
 POLL_SECONDS = 1.0
 
@@ -40,14 +40,14 @@ class FileInput:
 
     def match(self, _: Any) -> Any:
         name = secrets.token_hex(8)
-        return [(file, name) for file in self.files()]
+        return [(run, name) for run in in_runs(self.files())]
 
     def plan(self, matched: Any) -> Any:
-        return ((chunk, matched[1]) for chunk in self.format.plan(matched[0]))
+        return [(chunks, matched[1]) for chunks in self.format.plan_run(matched[0])]
 
     def read(self, work: Work) -> Iterator[Block]:
-        chunk, name = work
-        return self.format.read(chunk, Company(name, (lambda: [chunk.file]) if self.follow else self.files))
+        chunks, name = work
+        return self.format.read_all(chunks, Company(name, (lambda: [chunks[0].file]) if self.follow else self.files))
 
     def poll(self, positions: dict[str, Any] | None, *, from_start: bool) -> Polled:
         found = sorted({file for pattern in self.patterns for file in files.find(pattern)})
@@ -57,7 +57,7 @@ class FileInput:
             )
             for file in found
         }
-        work = [(chunk, name) for each in news.values() for name in [secrets.token_hex(8)] for chunk in each.chunks]
+        work = [([chunk], name) for each in news.values() for name in [secrets.token_hex(8)] for chunk in each.chunks]
         # A file may be gone for a moment, while it is rotated.
         kept = (positions or {}) | {path: each.position for path, each in news.items()}
         return Polled(work, kept, any(each.has_more for each in news.values()))
@@ -132,7 +132,8 @@ class _Read(beam.DoFn):
         self._collects_rejects = collects
 
     def process(self, work: Any, *sides: Any) -> Iterator[Any]:
-        tally = Tally(self._step, is_source=True, files={work[0].file.version}, wanted=set(self._wanted))
+        versions = {chunk.file.version for chunk in work[0]}
+        tally = Tally(self._step, is_source=True, files=versions, wanted=set(self._wanted))
         for block in self._input.read(work):
             monitor.advance(size=block.size, rows=block.parsed.received)
             block.parsed.count_in(tally)

@@ -26,11 +26,14 @@ def publish(load: Load, outputs: Sequence[Receipt | Committed | Tally | Shard | 
     load.clean_up_at_exit()
     totals, shards, chunks = add_up(only(Tally, outputs)), only(Shard, outputs), only(Committed, outputs)
     so_far = summary_of(load.table, totals, written=sum(chunk.written for chunk in chunks))
+    joined = {receipt.source: receipt.seams for receipt in only(Receipt, outputs) if receipt.seams}
     settled: Summary | None = None
 
     def save_rejects(refused: Iterable[Reject]) -> Summary:
         nonlocal settled
-        late = load.reject_file.write_shard(refused)
+        late = load.reject_file.write_shard(
+            seams.located(each) if (seams := joined.get(each["source"])) else each for each in refused
+        )
         load.reject_file.join(shards + late)
         settled = with_rejects(so_far, load.reject_file, shards + late) | {
             "rejected": totals.rejected + sum(each.rows for each in late)

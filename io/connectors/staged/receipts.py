@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
+from connectors.staged.joining import Seams
 from connectors.staged.shapes import Column, Piece, Shape, Target
 from transforms.column_types import EMPTY, ColumnType, common_type
 from transforms.errors import LoadError, quoted
@@ -26,6 +27,7 @@ class Receipt:
     spellings: tuple[str, ...]  # The keys of the text that was saved beside the rows.
     # The piece's other rows, which the server would not stage. The writer takes them off before passing it on.
     refused: Sequence[Reject] = field(default=(), kw_only=True, compare=False)
+    seams: Seams | None = field(default=None, kw_only=True, compare=False)  # If its rows are those of several files.
 
     @classmethod
     def of(cls, piece: Piece, first: int) -> Self:

@@ -1,9 +1,8 @@
 """The step that converts rows, and stages or commits them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
-from itertools import chain
 from typing import Any
 
 import apache_beam as beam
@@ -17,6 +16,7 @@ from connectors.staged import owners
 from connectors.staged.chunk_commits import Committed
 from connectors.staged.conform import Conformer
 from connectors.staged.destination import Session
+from connectors.staged.joining import Joiner, Seams
 from connectors.staged.load import Load
 from connectors.staged.receipts import Receipt, RowNumbers
 from connectors.staged.shapes import Piece
@@ -40,12 +40,11 @@ class Write(beam.DoFn):
         if self._writer:
             self._writer.start()
 
-    def process(self, element: Any) -> Iterator[Any]:
+    def process(self, element: Any) -> Iterable[Any]:
         # Connecting waits for the first element, since many of a runner's bundles are empty.
         self._writer = self._writer or _Writer(self._load, self._bounded)
-        if batches := self._writer.batcher.add(element):
-            for reject in self._writer.write(batches):
-                yield TaggedOutput(REJECTS, reject)
+        batches = self._writer.batcher.add(element)
+        return (TaggedOutput(REJECTS, reject) for reject in self._writer.write(batches)) if batches else ()
 
     def finish_bundle(self) -> Iterator[Any]:
         if self._writer:
@@ -85,6 +84,7 @@ class _Writer:
 
     def start(self) -> None:
         self.batcher = Batcher(self._conformer.absence_matters)
+        self._joiner = Joiner()
         self.tally = Tally("write", is_sink=True)
         self.receipts: list[Receipt | Committed] = []
         self._unsaved: list[Reject] = []
@@ -93,7 +93,13 @@ class _Writer:
 
     def write(self, batches: Sequence[pa.RecordBatch]) -> Iterator[Reject]:
         self.tally.received += sum(map(len, batches))
-        for batch in chain.from_iterable(map(self._conformer.parts, batches)):
+        for batch in batches:
+            # A chunk's line in the ledger is about one file.
+            for joined, seams in [(batch, None)] if self._limit else self._joiner.add(batch):
+                yield from self._write(joined, seams)
+
+    def _write(self, whole: pa.RecordBatch, seams: Seams | None) -> Iterator[Reject]:
+        for batch in self._conformer.parts(whole):
             # Sparse records get NULL in every column seen so far, which may be far more than their batch has.
             size = max(1, batch.nbytes, 8 * len(batch) * self._conformer.width)
             step = max(1, len(batch) * _MOST_PIECE_BYTES // size)
@@ -102,13 +108,13 @@ class _Writer:
                 monitor.check()
                 piece, rejects = self._conformer.conform(batch.slice(start, step))
                 self.tally.rejected += len(rejects)
-                rejects += self._wait()
-                self._sending = self._sender.submit(self._send, piece)
+                rejects = [*(map(seams.located, rejects) if seams else rejects), *self._wait()]
+                self._sending = self._sender.submit(self._send, piece, seams)
                 self._unsaved += [] if self._bounded else rejects
                 yield from rejects
 
     def finish(self) -> list[Reject]:
-        refused = self._wait()
+        refused = [reject for joined in self._joiner.flush() for reject in self._write(*joined)] + self._wait()
         if not self._bounded and self._limit and self._limit.passed:
             fail_bundle(self._load.limit, self._load.reject_file, self._unsaved + refused)
         return refused
@@ -135,10 +141,13 @@ class _Writer:
         self._sender.submit(self._session.close)
         self._sender.shutdown(wait=False)
 
-    def _send(self, piece: Piece) -> Receipt | Committed:
+    def _send(self, piece: Piece, seams: Seams | None) -> Receipt | Committed:
         owners.check_wanted(self._load.run.id)
         if self._limit is None:
-            return self._session.stage(piece, self._numbers)
+            receipt = self._session.stage(piece, self._numbers)
+            return (
+                replace(receipt, seams=seams, refused=list(map(seams.located, receipt.refused))) if seams else receipt
+            )
         if piece.origin and piece.origin.file and not piece.origin.distinct_lines:
             if not self._load.run.policy.keyed:
                 raise LoadError(
