@@ -53,12 +53,12 @@ def on_rows(step, rows):
 
 def on_batch(step, records):
     applied = step.apply(parsed(records).batch)
-    return json_rows(applied.batch), [each["reason"] for each in applied.rejects]
+    return list(json_rows(applied.batch)), [each["reason"] for each in applied.rejects]
 
 
 def while_reading(step, records):
     applied = parsed(records, step)
-    return json_rows(applied.batch), [each["reason"] for each in applied.rejects]
+    return list(json_rows(applied.batch)), [each["reason"] for each in applied.rejects]
 
 
 ORDER = {"id": 1, "to": {"city": "Oslo", "geo": {"lat": 59}}, "items": [{"sku": "a", "tags": [1, 2]}, {"sku": "b"}]}

@@ -1,6 +1,6 @@
 """The FlattenRecords transform."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,11 +9,11 @@ import pyarrow as pa
 from transforms.arrow_values import JSON, standardize
 from transforms.batch import Mark, Series, path_of, series_of, stated_type
 from transforms.column_types import TEXT
+from transforms.flatten_rows import RowFlattener
 from transforms.json.records import Leaves, named
-from transforms.json.syntax import MOST_DEPTH, TOO_DEEP
 from transforms.json.values import as_json, has_bare_json
 from transforms.paths import Flattening, Path, dotted, is_within
-from transforms.rejects import Fault, Reject, Rejects, reject_of, rejects_of
+from transforms.rejects import Fault, Rejects, rejects_of
 from transforms.rows import Row
 from transforms.step import Applied, AppliedToRows, Step
 
@@ -100,43 +100,5 @@ class FlattenRecords(Step):
         )
 
     def apply_to_rows(self, rows: Sequence[Row]) -> AppliedToRows:
-        found: set[Path] = set()
-        return AppliedToRows([self._flatten_row(row, found) for row in rows], set(map(dotted, found)))
-
-    def _flatten_row(self, row: Row, found: set[Path]) -> list[Row] | Reject:
-        how = self.flattening
-        root: Any = row
-        for key in how.root:
-            root = root.get(key) if isinstance(root, Mapping) else None
-        records = root if isinstance(root, list | tuple) else [root]
-        try:
-            if all(isinstance(each, Mapping) for each in records):
-                flat = [each for record in records for each in self._rows(record, how.root, found)]
-                return [dict(zip(how.names(list(each)), each.values(), strict=True)) for each in flat]
-            reason = f"The record has no object at {dotted(how.root)}."
-        except RecursionError:
-            reason = TOO_DEEP
-        return reject_of(dict(row), [Fault(column=None, reason=reason)])
-
-    def _rows(self, record: Row, path: Path, found: set[Path]) -> list[dict[Path, Any]]:
-        """A row's values are any Python objects, which no Arrow column could give back as they were."""
-        if len(path) >= MOST_DEPTH:
-            raise RecursionError
-        how = self.flattening
-        rows: list[dict[Path, Any]] = [{}]
-        for key, value in record.items():
-            inner = (*path, *getattr(key, "path", [str(key)]))
-            if not how.keeps(inner):
-                continue
-            found.add(below := inner[len(how.root) :])
-            options: list[dict[Path, Any]] = []
-            for each in value if inner in how.explode and isinstance(value, list | tuple) else [value]:
-                members = each._asdict() if hasattr(each, "_asdict") else each
-                is_open = isinstance(members, Mapping) and how.opens(inner)
-                options += self._rows(members, inner, found) if is_open else [{below: each}]
-            if len(options) == 1:
-                for row in rows:
-                    row.update(options[0])
-            elif options:
-                rows = [row | option for row in rows for option in options]
-        return rows
+        flattener = RowFlattener(self.flattening)
+        return AppliedToRows(list(map(flattener.flatten, rows)), flattener.found)

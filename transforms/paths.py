@@ -1,8 +1,9 @@
 """The places of values inside nested records, and the choices of a flattening."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Self
 
 from transforms.errors import UsageError
@@ -90,9 +91,14 @@ class Flattening:
         chosen = not self.fields or any(is_within(path, each) or is_within(each, path) for each in self.fields)
         return chosen and is_within(path, self.root)
 
-    def names(self, paths: Sequence[Path]) -> list[str]:
+    def names(self, paths: Iterable[Path]) -> Sequence[str]:
         """For paths below the root, without it. Which of two alike gets a suffix depends on the paths alone."""
-        ranked = sorted(paths, key=lambda path: (len(path), path))
-        names = distinct([self.separator.join(path if path[0] or len(path) == 1 else path[1:]) for path in ranked])
-        by_path = dict(zip(ranked, names, strict=True))
-        return [FlatName.of(by_path[path], path) for path in paths]
+        return _names(tuple(paths), self.separator)
+
+
+@lru_cache(maxsize=256)
+def _names(paths: tuple[Path, ...], separator: str) -> Sequence[str]:
+    ranked = sorted(paths, key=lambda path: (len(path), path))
+    names = distinct([separator.join(path if path[0] or len(path) == 1 else path[1:]) for path in ranked])
+    by_path = dict(zip(ranked, names, strict=True))
+    return tuple(FlatName.of(by_path[path], path) for path in paths)

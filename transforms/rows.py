@@ -2,13 +2,14 @@
 
 import dataclasses
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Mapping, Sequence
-from datetime import date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from functools import reduce
-from itertools import chain
+from itertools import chain, cycle, repeat
+from operator import is_, setitem
 from types import NoneType
 from typing import Any
 from uuid import UUID
@@ -21,7 +22,17 @@ from apache_beam.utils.timestamp import Timestamp
 
 from transforms.arrow_values import JSON, UUIDS, standardize, to_json
 from transforms.batch import typed_field, with_path
-from transforms.column_types import DECIMAL, EMPTY, TIMESTAMP, TIMESTAMPTZ, ColumnType, Kind, common_type, is_geometry
+from transforms.column_types import (
+    DATE,
+    DECIMAL,
+    EMPTY,
+    TIMESTAMP,
+    TIMESTAMPTZ,
+    ColumnType,
+    Kind,
+    common_type,
+    is_geometry,
+)
 from transforms.errors import LoadError
 from transforms.paths import FlatName
 
@@ -81,7 +92,8 @@ class Batcher:
 
     def flush(self) -> list[pa.RecordBatch]:
         rows, self._rows = self._rows, []
-        batches = [to_batch(group) for group in self._groups(rows)]
+        alike = _columns_if_alike(rows)
+        batches = [_batch_of(alike, len(rows))] if alike else [to_batch(group) for group in self._groups(rows)]
         fitting = len(rows) * _BATCH_BYTES // (1 + sum(batch.nbytes for batch in batches))
         self._capacity = max(1, min(fitting, 4 * self._capacity, _MOST_BATCH_ROWS))
         return batches
@@ -111,22 +123,46 @@ class Batcher:
 
 def to_batch(rows: Sequence[Row]) -> pa.RecordBatch:
     """A key that a row lacks is NULL there."""
+    keys = dict.fromkeys(chain.from_iterable(rows))
+    return _batch_of({key: [row.get(key) for row in rows] for key in keys}, len(rows))
+
+
+def to_rows(names: Sequence[str], columns: Sequence[Sequence[Any]], count: int) -> list[dict[str, Any]]:
+    # Filling copies of one dict takes half as long as building each.
+    rows = list(map(dict.copy, repeat(dict.fromkeys(names), count)))
+    for name, values in zip(names, columns, strict=True):
+        deque(map(setitem, rows, repeat(name), values), maxlen=0)
+    return rows
+
+
+def _columns_if_alike(rows: list[Row]) -> dict[str, list[Any]] | None:
+    """The usual case, in which all are dicts with the same keys in the same order, needs no look-up."""
+    if set(map(type, rows)) != {dict} or len(set(map(len, rows))) > 1:
+        return None
+    names, keys = list(rows[0]), list(chain.from_iterable(rows))
+    if keys != names * len(rows) or (FlatName in set(map(type, keys)) and not all(map(is_, keys, cycle(names)))):
+        return None
+    values = list(chain.from_iterable(row.values() for row in rows))
+    return {name: values[place :: len(names)] for place, name in enumerate(names)}
+
+
+def _batch_of(columns: Mapping[str, list[Any]], count: int) -> pa.RecordBatch:
     fields, arrays = [], []
-    for key in dict.fromkeys(chain.from_iterable(rows)):
+    for key, given in columns.items():
         try:
-            values, column_type = _column([row.get(key) for row in rows], str(key))
+            values, column_type = _column(given, str(key))
         except (TypeError, ValueError) as error:
             raise LoadError(f"Column {key!r} has a value that cannot be loaded: {error}") from None
         arrays.append(values)
         field = pa.field(str(key), values.type) if column_type == EMPTY else typed_field(str(key), values, column_type)
         fields.append(with_path(field, key.path) if isinstance(key, FlatName) else field)
     if not arrays:
-        return pa.RecordBatch.from_struct_array(pa.array([{}] * len(rows), pa.struct([])))
+        return pa.RecordBatch.from_struct_array(pa.array([{}] * count, pa.struct([])))
     return pa.RecordBatch.from_arrays(arrays, schema=pa.schema(fields))
 
 
 def python_values(values: pa.Array, column_type: ColumnType) -> list[Any]:
-    plain: list[Any] = values.to_pylist()
+    plain: list[Any] = _moments(values) or values.to_pylist()
     if column_type.kind is Kind.DECIMAL:
         return [value and Decimal(value) for value in plain]
     if column_type.name in (JSON.name, "json"):
@@ -139,6 +175,16 @@ def python_values(values: pa.Array, column_type: ColumnType) -> list[Any]:
     if convert and values.type == pa.string():
         return [None if text is None else _or_text(convert, text) for text in plain]
     return plain
+
+
+def _moments(values: pa.Array) -> list[Any] | None:
+    """NumPy makes dates and times thirty times as fast as Arrow, but numbers of those that Python cannot hold."""
+    if values.type not in (DATE.storage, TIMESTAMP.storage, TIMESTAMPTZ.storage):
+        return None
+    moments: list[Any] = values.to_numpy(zero_copy_only=False).tolist()
+    if int in set(map(type, moments)) or moments.count(None) != values.null_count:
+        return None
+    return [each and each.replace(tzinfo=UTC) for each in moments] if values.type == TIMESTAMPTZ.storage else moments
 
 
 def _or_text(convert: Callable[[str], Any], text: str) -> Any:
@@ -173,7 +219,7 @@ def _column(values: list[Any], name: str) -> tuple[pa.Array, ColumnType]:
         return encode(np.array(values, object))
     if not classes:
         return pa.nulls(len(values)), EMPTY
-    if len(classes) == 1 and not issubclass(next(iter(classes)), datetime):
+    if len(classes) == 1 and not (issubclass(next(iter(classes)), datetime) and _has_naive_and_aware(values)):
         return _alike(values, classes.pop(), name)
     # Arrow would take a naive datetime beside an aware one as UTC, and a large int beside a float as a float.
     sorts = [(type(value), getattr(value, "tzinfo", None) is None) for value in values]
@@ -181,10 +227,12 @@ def _column(values: list[Any], name: str) -> tuple[pa.Array, ColumnType]:
         _alike([value if its == sort else None for value, its in zip(values, sorts, strict=True)], sort[0], name)
         for sort in set(sorts) - {(NoneType, True)}
     ]
-    if len(parts) == 1:
-        return parts[0]
     text = pc.coalesce(*(part.cast(pa.string()) for part, _ in parts))
     return text, reduce(common_type, (column_type for _, column_type in parts))
+
+
+def _has_naive_and_aware(moments: list[datetime | None]) -> bool:
+    return len({each.tzinfo is None for each in moments if each}) > 1
 
 
 def _alike(values: list[Any], cls: type, name: str) -> tuple[pa.Array, ColumnType]:

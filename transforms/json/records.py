@@ -107,7 +107,7 @@ class Leaves:
 
 def named(series: Mapping[Path, Series], flattening: Flattening) -> list[Series]:
     """The paths are those below the root."""
-    names = flattening.names(list(series))
+    names = flattening.names(series)
     return [
         replace(each, field=with_path(each.field.with_name(name), path if path != (name,) else None))
         for name, (path, each) in zip(names, series.items(), strict=True)

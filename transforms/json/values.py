@@ -1,6 +1,7 @@
 """Giving a column of JSON texts its type, and getting those texts back."""
 
 import re
+from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any
 
@@ -12,18 +13,19 @@ from numpy.typing import NDArray
 
 from transforms import json_text
 from transforms.arrow_values import JSON
-from transforms.batch import Mark, Series, path_of, series_of, stated_type, typed_field, undecided_field
+from transforms.batch import Mark, Series, path_of, series_of, stated_type, typed_field, undecided_field, without_lines
 from transforms.cast.parser import keep
 from transforms.column_types import DECIMAL, TEXT
 from transforms.json.syntax import BACKSLASH, OPEN_ARRAY, OPEN_OBJECT, QUOTE, first_bytes
 from transforms.paths import FlatName
-from transforms.rows import python_values
+from transforms.rows import python_values, to_rows
 from transforms.text_buffers import text_bytes
 
 # A string is never a number or a truth value, but JSON has no other way to write a date. One that is no number is
 # enough to keep its batch from being taken for numbers.
 _DATE_LIKE = re.compile(r"\d[-/.]\d\d?[-/.]\d|[A-Za-z]{3}.{1,20}\d\d")
 _WHOLE = re.compile(r"-?\d{1,1000}")
+_ROWS_AT_A_TIME = 500  # With many more alive, the garbage collector takes most of the time.
 _string = msgspec.json.Decoder(str).decode
 
 
@@ -60,16 +62,17 @@ def as_json(series: Series) -> pa.Array:
     return keep(pc.if_else(is_string, json_text.strings(series.values), series.values), series.values.is_valid())
 
 
-def json_rows(batch: pa.RecordBatch) -> list[dict[str, Any]]:
+def json_rows(batch: pa.RecordBatch) -> Iterator[dict[str, Any]]:
     """A batch from JSON as dicts, in which each value has its own type, whatever its neighbours are."""
-    series = series_of(batch)
-    names = [FlatName.of(each.field.name, path_of(each.field)) for each in series]
-    columns = zip(*map(_python_values, series), strict=True) if series else [()] * len(batch)
-    rows = [dict(zip(names, values, strict=True)) for values in columns]
-    for name, each in zip(names, series, strict=True):
-        for row in () if each.marks is None else np.flatnonzero(each.marks == Mark.ABSENT).tolist():
-            del rows[row][name]
-    return rows
+    names = [FlatName.of(field.name, path_of(field)) for field in without_lines(batch).schema]
+    for start in range(0, len(batch), _ROWS_AT_A_TIME):
+        part = batch.slice(start, _ROWS_AT_A_TIME)
+        series = series_of(part)
+        rows = to_rows(names, list(map(_python_values, series)), len(part))
+        for name, each in zip(names, series, strict=True):
+            for row in () if each.marks is None else np.flatnonzero(each.marks == Mark.ABSENT).tolist():
+                del rows[row][name]
+        yield from rows
 
 
 def _python_values(series: Series) -> list[Any]:

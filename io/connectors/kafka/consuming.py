@@ -121,7 +121,7 @@ class _Reader:
             yield from self._source.decoder.decode(values, keys, pa.array(offsets), origin)
 
     def rows(self, batch: pa.RecordBatch) -> list[dict[str, Any]]:
-        return json_rows(batch)
+        return list(json_rows(batch))
 
     def close(self) -> None:
         if "_consumer" in vars(self):
