@@ -7,7 +7,7 @@ from decimal import Decimal
 
 import pyarrow as pa
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from connectors import CsvRead, JsonRead, PostgresWrite
@@ -16,6 +16,7 @@ from support import TWICE, collect, load_csv, pipeline, saved_rejects, write
 from transforms import LoadError, Rejects, survey
 from transforms.cast import Spelling
 from transforms.column_types import DECIMAL, EMPTY, TEXT, ColumnType, common_type
+from transforms.notation import NOTATIONS, matches
 from transforms.notes import column_note, merge_notes
 from transforms.respell import cast_field, infer_field
 
@@ -226,3 +227,26 @@ def test_columns_with_one_finding_share_a_note():
     notes = [column_note("a", "read as x."), column_note('b": ', "read as x."), "Other."]
     notes += [column_note("c", "read as x."), column_note("c", "stays text.")]
     assert merge_notes(notes) == ["Other.", 'Columns "a", "b\\": ": read as x.', 'Column "c": stays text.']
+
+
+_NEARLY_EVEN = st.one_of(
+    st.from_regex(r"-?[0-9]{1,3}(,[0-9]{1,3})?|[-0-9,. ]{0,4}", fullmatch=True),
+    st.from_regex(r"[0-3][0-9]\.[01][0-9]\.20[0-9][0-9]", fullmatch=True),
+    st.from_regex(r"[01][0-9][/.][01][0-9]/20[0-9x]4[ T]1[0-9]:[0-9 ]0", fullmatch=True),
+    st.none(),
+)
+
+
+@given(st.lists(_NEARLY_EVEN, max_size=3), st.sampled_from(sorted(NOTATIONS)))
+@example(["x", "31.01.2024", None, "01.12.1999"], "day first")
+@example(["x", "01/31/2024 10:00:59", "12/01/1999 23:59:00"], "month first")
+@example(["x", "-1,50", None, "7"], "decimal comma")
+def test_shortcut_gives_what_the_patterns_give(values, name):
+    notation, text = NOTATIONS[name][1], pa.array(values, pa.string())[1:]
+    quick = notation.shortcut(text)
+    assert quick is not None or values[:1] != ["x"]
+    if quick is not None:
+        assert (quick.to_pylist(), matches(text, notation.pattern).false_count) == (
+            notation.to_plain(text).to_pylist(),
+            0,
+        )

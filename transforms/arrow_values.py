@@ -34,11 +34,13 @@ _INTERVAL = ColumnType.named("interval")
 def standardize(values: pa.Array, name: str) -> tuple[pa.Array, ColumnType]:
     """The type that the values belong to, and the values in its storage or, where that could lose, as text."""
     kind, types = values.type, pa.types
+    if types.is_string(kind):
+        return values, TEXT
     if types.is_dictionary(kind):
         return standardize(values.dictionary_decode(), name)
     if types.is_null(kind):
         return values.cast(pa.string()), EMPTY
-    if types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind):
+    if types.is_large_string(kind) or types.is_string_view(kind):
         return values.cast(pa.string()), TEXT
     if types.is_boolean(kind):
         return values, BOOLEAN

@@ -71,7 +71,7 @@ def _infer(text: pa.Array, at_least: ColumnType, spelling: Spelling) -> Inferred
 def _as_number(text: pa.Array, at_least: ColumnType) -> Inferred | None:
     digits = Digits.of(text)
     if digits is None or max(digits.whole.max(), digits.fraction.max()) > MOST_DIGITS:
-        if pc.match_substring_regex(text, _AMOUNT).false_count:
+        if any(pc.match_substring_regex(part, _AMOUNT).false_count for part in (text[:16], text)):
             return None
         amounts = cast(text, DECIMAL, Spelling())
         return None if amounts.faults else Inferred(DECIMAL, amounts.values, False)

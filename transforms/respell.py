@@ -30,6 +30,7 @@ _FAMILY_OF = {
     **dict.fromkeys([Kind.INTEGER, Kind.FLOAT, Kind.DECIMAL], NUMBERS),
     **dict.fromkeys([Kind.DATE, Kind.TIMESTAMP, Kind.TIMESTAMPTZ], DATES),
 }
+_GLANCED_VALUES = 4
 _LIKE_A_DATE = r"\d\d?[-/](?:\d\d?|[A-Za-z]{3})[-/]\d\d(?:[T ].*)?|" + DATES.unusual
 _WITH_A_UNIT = r"-?[$€£¥] ?-?\d[\d.,]*|-?\d[\d.,]* ?[$€£¥%]"
 _TYPED = rf"-?(?:0|[1-9]\d*)(?:\.\d+)?|\d{{4}}-\d\d-\d\d(?:[T ]\d\d:.*)?|{NUMBERS.unusual}|{DATES.unusual}"
@@ -48,7 +49,7 @@ def cast_field(field: pa.Field, text: pa.Array, target: ColumnType, spelling: Sp
     if source is None or family is None or family not in source.families or (family is DATES and spelling.date_formats):
         return cast(text, target, spelling), Finding()
     # The plain parsers are slow to refuse a whole column.
-    if not (_is_misleading(text, family, source) or any(probe(text, family.unusual))):
+    if not (_is_misleading(text, family, source) or any(probe(text, family.unusual, _GLANCED_VALUES))):
         plain = cast(text, target, spelling)
         if not plain.faults or not matches(text.take(list(plain.faults)), family.unusual).true_count:
             return plain, Finding()
@@ -92,8 +93,8 @@ def _may_be_of(family: Family, text: pa.Array, plain: ColumnType, source: Source
     return (
         not (family is DATES and spelling.date_formats)
         and all(probe(text, either))
-        and bool(matches(text, source.unclear(family)).true_count)
-        and not matches(text, either).false_count
+        and (any(probe(text, source.unclear(family))) or bool(matches(text, source.unclear(family)).true_count))
+        and (any(each.shortcut(text) for each in family.rivals) or not matches(text, either).false_count)
     )
 
 
@@ -115,6 +116,8 @@ def _verdict(source: SourceColumn, family: Family) -> Verdict:
 
 def _respell(text: pa.Array, family: Family, verdict: Verdict, source: SourceColumn) -> tuple[pa.Array, pa.Array]:
     """Plain text, and which values were left out of it because the verdict gives them no reading."""
+    if (plain := verdict.notation.shortcut(text)) is not None:
+        return plain, pa.repeat(False, len(text))
     fits = matches(text, verdict.notation.pattern)
     respelled = verdict.notation.to_plain(text)
     if not fits.false_count:

@@ -7,8 +7,8 @@ spelling reads the whole input for witnesses, and the others in its process wait
 import json
 import threading
 from collections.abc import Callable, Iterable
-from dataclasses import asdict, dataclass, field
-from typing import Self
+from dataclasses import dataclass, field
+from functools import lru_cache
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -32,10 +32,10 @@ class SourceColumn:
     notation: str | None = None  # If it is known without a survey.
     dates_only: bool = False  # Whether its format has its own way to write numbers.
 
-    @classmethod
-    def of(cls, field: pa.Field) -> Self | None:
+    @staticmethod
+    def of(field: pa.Field) -> "SourceColumn | None":
         stated = (field.metadata or {}).get(_KEY)
-        return cls(**json.loads(stated)) if stated else None
+        return _source_column(stated) if stated else None
 
     @property
     def families(self) -> tuple[Family, ...]:
@@ -46,7 +46,17 @@ class SourceColumn:
         return family.unusual + (f"|{POINT_OR_THOUSANDS}" if family is NUMBERS and self.points_in_doubt else "")
 
     def mark(self, field: pa.Field) -> pa.Field:
-        return field.with_metadata({**(field.metadata or {}), _KEY: json.dumps(asdict(self))})
+        return field.with_metadata({**(field.metadata or {}), _KEY: _stated(self)})
+
+
+@lru_cache(maxsize=4096)
+def _stated(column: SourceColumn) -> str:
+    return json.dumps(vars(column))
+
+
+@lru_cache(maxsize=4096)
+def _source_column(stated: bytes) -> SourceColumn:
+    return SourceColumn(**json.loads(stated))
 
 
 @dataclass(frozen=True)
@@ -66,6 +76,8 @@ class _Witnesses:
 
     def hear(self, text: pa.Array, source: SourceColumn) -> None:
         family = self.family
+        if len(self.only) == 1 and next(iter(self.only)).shortcut(text) is not None:
+            return  # All fit the notation that has a witness already.
         text = text.filter(pc.invert(matches(text, family.common.pattern + "|")))
         first, second = (matches(text, rival.pattern) for rival in family.rivals)
         self.stranger = self.stranger or _first(text, pc.invert(pc.or_(first, second)))

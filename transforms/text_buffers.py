@@ -21,6 +21,18 @@ def text_offsets(text: pa.Array) -> NDArray[np.int32]:
     return np.frombuffer(text.buffers()[1], np.int32, len(text) + 1, 4 * text.offset)
 
 
+def with_bytes(text: pa.Array, data: NDArray[np.uint8]) -> pa.Array:
+    """Values of the same lengths, and NULL in the same places."""
+    offsets = text_offsets(text)
+    return pa.StringArray.from_buffers(
+        len(text), pa.py_buffer(offsets - offsets[0]), pa.py_buffer(data), validity(text)
+    )
+
+
+def validity(values: pa.Array) -> pa.Buffer | None:
+    return values.is_valid().buffers()[1] if values.null_count else None
+
+
 def has_letters(text: pa.Array) -> NDArray[np.bool_]:
     """For each value, whether it has a byte that comes after the digits. It is quick when few have."""
     offsets, found = text_offsets(text), np.zeros(len(text), bool)
@@ -53,9 +65,10 @@ class Digits:
         if not other_marks:
             whole = lengths - negative
             return cls(data, negative, starts + lengths, whole, np.zeros_like(whole)) if whole.all() else None
-        found = pc.find_substring(text, ".").to_numpy()
-        has_point = found >= 0
-        if other_marks != np.count_nonzero(has_point):
+        points = np.flatnonzero(data == ord(".")).astype(np.int32)
+        found = points - starts if len(points) == len(text) else pc.find_substring(text, ".").to_numpy()
+        has_point = (found >= 0) & (found < lengths)
+        if other_marks != np.count_nonzero(has_point) or other_marks != len(points):
             return None
         before_point = np.where(has_point, found, lengths)
         whole, fraction = before_point - negative, lengths - before_point - has_point

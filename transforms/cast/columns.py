@@ -19,7 +19,7 @@ def cast(values: pa.Array, target: ColumnType, spelling: Spelling) -> Cast:
     """Convert text, or values in another type's storage. What a value gives never depends on its neighbours."""
     if values.type == target.storage != pa.string() and target.precision is None:
         return Cast(values)
-    text = values.cast(pa.string())
+    text = values if values.type == pa.string() else values.cast(pa.string())
     if target.kind in (Kind.EMPTY, Kind.TEXT, Kind.OTHER):
         result = _check_text(text, target)
     elif target.kind in times.ISO_FORMS and values.type == pa.string():

@@ -79,7 +79,7 @@ def decimal_parser(target: ColumnType) -> Parser:
     whole, scale = (target.precision - target.scale, target.scale) if target.precision else (MOST_DIGITS, MOST_DIGITS)
 
     def convert(text: pa.Array) -> pa.Array:
-        digits = Digits.of(text)
+        digits = Digits.of(text.drop_null())
         if digits is None and (odd := has_letters(text)).any():  # Such as exponents, which doubles have now and then.
             digits = Digits.of(text := keep(text, pa.array(~odd)))
         if digits is None or digits.whole.max(initial=0) > whole or digits.fraction.max(initial=0) > scale:
@@ -104,8 +104,10 @@ def decimal_parser(target: ColumnType) -> Parser:
 
 
 def boolean_parser() -> Parser:
+    words, meanings = pa.array(_TRUE + _FALSE), pa.array([True] * len(_TRUE) + [False] * len(_FALSE))
+
     def convert(text: pa.Array) -> pa.Array:
-        return pc.less(pc.index_in(pc.ascii_lower(text), pa.array(_TRUE + _FALSE)), len(_TRUE))
+        return meanings.take(pc.index_in(pc.ascii_lower(text), words))
 
     def parse_one(value: str) -> bool:
         raise BadValueError("is not a boolean (true/false, t/f, yes/no, y/n, on/off or 1/0)")

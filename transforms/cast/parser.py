@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 PADDING = " \t"
 _PROBED_VALUES = 16
+_FEWEST_WORTH_A_PROBE = 2000
 
 
 class BadValueError(Exception):
@@ -34,8 +35,9 @@ class Form:
 
     def convert_all(self, text: pa.Array) -> pa.Array | None:
         try:
-            # Arrow builds a message for every value that it refuses, so a wrong form is slow to fail.
-            self.convert(text[:_PROBED_VALUES])
+            if len(text) > _FEWEST_WORTH_A_PROBE:
+                # Arrow builds a message for every value that it refuses, so a wrong form is slow to fail.
+                self.convert(text[:_PROBED_VALUES])
             return self.convert(text)
         except pa.ArrowInvalid:
             return None

@@ -4,6 +4,8 @@ The server reads each field as its column's type without any check, so what is e
 table declares both come from one `Shape`.
 """
 
+from functools import lru_cache
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,7 +17,7 @@ from transforms.cast.parser import keep
 from transforms.cast.times import infinity
 from transforms.column_types import ColumnType, Kind
 from transforms.geometry.ewkb import to_bytes
-from transforms.text_buffers import Digits
+from transforms.text_buffers import Digits, validity
 
 _DAYS_TO_2000 = 10_957
 _NEGATIVE = 0x4000
@@ -63,15 +65,15 @@ def _infinities(stored: pa.DataType) -> pa.Array:
 
 def _since_2000(moments: pa.Array, epoch: int) -> pa.Array:
     shifted = pc.subtract(moments, pa.scalar(epoch, moments.type))
-    infinite = _infinities(moments.type)
-    if pc.is_in(pa.array(pc.min_max(moments).values(), moments.type), infinite).true_count:
-        return pc.if_else(pc.is_in(moments, infinite), moments, shifted)
+    if {infinity(moments.type), ~infinity(moments.type)} & set(pc.min_max(moments).as_py().values()):
+        return pc.if_else(pc.is_in(moments, _infinities(moments.type)), moments, shifted)
     return shifted
 
 
 def _numerics(text: pa.Array) -> pa.Array:
     """Each value keeps its own scale and any number of digits, which Arrow's decimals could not give."""
-    digits = Digits.of(text)
+    given = text.drop_null()
+    digits = Digits.of(given)
     if digits is None:
         special = pc.index_in(text, pa.array(_SPECIAL_SIGNS.keys()))
         encoded = pa.array([bytes(4) + sign.to_bytes(2) + bytes(2) for sign in _SPECIAL_SIGNS.values()])
@@ -81,12 +83,12 @@ def _numerics(text: pa.Array) -> pa.Array:
     whole, fraction = (
         -(-int(counts.max(initial=least)) // 4) for counts, least in ((digits.whole, 1), (digits.fraction, 0))
     )
-    if len(text) * (whole + fraction) > _MOST_PADDING * len(digits.data):
+    if len(given) * (whole + fraction) > _MOST_PADDING * len(digits.data):
         # Every value takes the room of the longest, so a few very long ones are kept from the rest.
         return pa.concat_arrays([_numerics(text[: len(text) // 2]), _numerics(text[len(text) // 2 :])])
     # The digit count, the weight of the first digit, the sign, the scale, and digits in base 10,000.
     # The server strips leading and trailing zeros.
-    words = np.empty((len(text), 4 + whole + fraction), ">u2")
+    words = np.empty((len(given), 4 + whole + fraction), ">u2")
     words[:, 0], words[:, 1], words[:, 2], words[:, 3] = (
         whole + fraction,
         whole - 1,
@@ -97,11 +99,13 @@ def _numerics(text: pa.Array) -> pa.Array:
     words[:, 4 : 4 + whole] = _base_10000(padded, digits.point, _masks(whole)[:, ::-1], digits.whole)
     if fraction:
         words[:, 4 + whole :] = _base_10000(padded, digits.point + 4 * whole + 1, _masks(fraction), digits.fraction)
-    offsets = np.arange(len(text) + 1, dtype=np.int32) * np.int32(words.strides[0])
-    validity = text.is_valid().buffers()[1] if text.null_count else None
-    return pa.Array.from_buffers(pa.binary(), len(text), [validity, pa.py_buffer(offsets), pa.py_buffer(words)])
+    offsets = np.zeros(len(text) + 1, np.int32)
+    np.cumsum(text.is_valid().to_numpy(zero_copy_only=False), out=offsets[1:])
+    offsets *= words.itemsize * words.shape[1]
+    return pa.Array.from_buffers(pa.binary(), len(text), [validity(text), pa.py_buffer(offsets), pa.py_buffer(words)])
 
 
+@lru_cache(maxsize=16)
 def _masks(groups: int) -> NDArray[np.uint8]:
     """Row n keeps the value of the first n ASCII digits, and blanks the rest."""
     return np.tri(4 * groups + 1, 4 * groups, -1, np.uint8) * np.uint8(0x0F)
