@@ -1,6 +1,6 @@
 """Errors whose message is written for the user, and needs no traceback."""
 
-import json
+from json.encoder import encode_basestring
 
 _LONGEST_SHOWN = 60
 
@@ -20,4 +20,4 @@ class OutcomeUnknownError(LoadError):
 def quoted(value: str) -> str:
     """Show a value from the input in a message: shortened, with its control characters escaped."""
     shown = value if len(value) <= _LONGEST_SHOWN else value[:_LONGEST_SHOWN] + "…"
-    return json.dumps(shown, ensure_ascii=False)
+    return encode_basestring(shown)

@@ -18,6 +18,8 @@ from transforms.rejects import Reject
 
 EXAMPLES = 5
 _MOST_BYTES_SORTED = 32 << 20
+_BYTES_A_WRITE = 1 << 20  # After each, the worker waits for its turn with the interpreter.
+_encode = json.JSONEncoder(ensure_ascii=False, default=str).encode
 
 
 @dataclass
@@ -90,15 +92,15 @@ class _ShardWriter:
     def __init__(self, file: RejectFile) -> None:
         self._shard = Shard(f"{file.path}.{file.run_id}.{uuid.uuid4().hex}.part")
         self._stream: BinaryIO | None = None
+        self._unwritten = bytearray()
 
     def add(self, reject: Reject) -> None:
         shard = self._shard
         self._stream = self._stream or files.create(shard.path)
-        line = json.dumps(reject, ensure_ascii=False, default=str).encode(errors="backslashreplace") + b"\n"
-        try:
-            self._stream.write(line)
-        except OSError as error:  # A context manager would cost as much as the write.
-            raise LoadError(f"Cannot write {shard.path}: {error.strerror or error}.") from None
+        line = _encode(reject).encode(errors="backslashreplace") + b"\n"
+        self._unwritten += line
+        if len(self._unwritten) > _BYTES_A_WRITE:
+            self._write(self._stream)
         shard.rows, shard.size = shard.rows + 1, shard.size + len(line)
         if len(shard.examples) < EXAMPLES or _position(reject) < _position(shard.examples[-1]):
             shard.examples = earliest([*shard.examples, reject])
@@ -107,9 +109,15 @@ class _ShardWriter:
         """The shard, if it has any rows."""
         if self._stream is None:
             return []
+        self._write(self._stream)
         with files.explained(f"Cannot write {self._shard.path}"):
             self._stream.close()
         return [self._shard]
+
+    def _write(self, stream: BinaryIO) -> None:
+        with files.explained(f"Cannot write {self._shard.path}"):
+            stream.write(bytes(self._unwritten))
+        self._unwritten.clear()
 
 
 def read_rejects(path: str) -> Iterator[Reject]:

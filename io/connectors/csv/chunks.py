@@ -18,6 +18,7 @@ from transforms.batch import LINE, FileVersion
 from transforms.errors import LoadError
 
 _BLOCK_BYTES = 4 << 20
+_MANY_COLUMNS = 100
 _one_search = threading.Lock()
 
 
@@ -44,7 +45,7 @@ def plan_chunks(file: InputFile, options: CsvOptions) -> Iterator[Records]:
     if file.codec or options.encoding != "utf-8":
         yield Records(file, header, start, None, first_line)
         return
-    window = options.chunk_bytes
+    window = chunk_bytes = _scaled(options.chunk_bytes, header)
     if file.size - start <= window:
         yield Records(file, header, start, file.size - start, first_line)
         return
@@ -55,7 +56,7 @@ def plan_chunks(file: InputFile, options: CsvOptions) -> Iterator[Records]:
             block = opened.content.read(window)
             if size := last_record_end(block, header.separator):
                 yield Records(file, header, start, size, first_line)
-                start, first_line, window = start + size, first_line + count_lines(block, size), options.chunk_bytes
+                start, first_line, window = start + size, first_line + count_lines(block, size), chunk_bytes
             elif window > MOST_RECORD_BYTES:
                 raise _too_long(file, first_line)
             else:
@@ -70,7 +71,9 @@ def read_chunk(chunk: Records, options: CsvOptions) -> Iterator[tuple[Parsed, in
     parser = BlockParser(chunk.file, chunk.header, options.null, least_fields)
     with open_at(chunk.file, chunk.start, options) as opened:
         try:
-            for block in blocks(opened.content, chunk.header.separator, _BLOCK_BYTES, chunk.size):
+            for block in blocks(
+                opened.content, chunk.header.separator, _scaled(_BLOCK_BYTES, chunk.header), chunk.size
+            ):
                 chunk.file.check_unchanged()  # Before the rows leave, since they may be committed at once.
                 parsed = parser.parse(block, line)
                 yield parsed, opened.stored.tell() - position
@@ -80,6 +83,11 @@ def read_chunk(chunk: Records, options: CsvOptions) -> Iterator[tuple[Parsed, in
     chunk.file.check_unchanged()
     if not any_read:
         yield parser.parse(b"", line), 0
+
+
+def _scaled(size: int, header: Header) -> int:
+    """Each column of a batch costs about as much as a thousand of its values."""
+    return 2 * size if len(header.names) >= _MANY_COLUMNS else size
 
 
 def _least_fields(file: InputFile, header: Header, options: CsvOptions) -> int:

@@ -14,6 +14,7 @@ from transforms.names import distinct
 from transforms.rejects import CsvLayout
 
 MOST_COLUMNS = 10_000
+_GLANCE_BYTES = 16 << 10  # Usually enough.
 _SAMPLE_BYTES = 256 << 10
 _DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "pipes"}
 
@@ -38,14 +39,17 @@ class Header:
 
 def read_header(file: InputFile, options: CsvOptions) -> Header | None:
     """None if the file holds nothing at all."""
-    with open_input(file, options.encoding) as opened:
-        sample = opened.content.read(_SAMPLE_BYTES)
-    complete = len(sample) < _SAMPLE_BYTES
-    mark = codecs.BOM_UTF8 if sample.startswith(codecs.BOM_UTF8) else b""
-    raw = sample.removeprefix(mark).splitlines(keepends=True)[: None if complete else -1]
-    if sample.startswith((b"PK\x03\x04", b"\x1f\x8b", b"\xfd7zXZ", b"PAR1", b"\x28\xb5\x2f\xfd")):
-        raise LoadError(f"{file.path} is not a text file. Save it as CSV, or end its name in .gz, .zst or .bz2.")
-    layouts = _layouts([line.decode(errors="replace") for line in raw], options)
+    for size in (_GLANCE_BYTES, _SAMPLE_BYTES):
+        with open_input(file, options.encoding) as opened:
+            sample = opened.content.read(size)
+        if sample.startswith((b"PK\x03\x04", b"\x1f\x8b", b"\xfd7zXZ", b"PAR1", b"\x28\xb5\x2f\xfd")):
+            raise LoadError(f"{file.path} is not a text file. Save it as CSV, or end its name in .gz, .zst or .bz2.")
+        complete = len(sample) < size
+        mark = codecs.BOM_UTF8 if sample.startswith(codecs.BOM_UTF8) else b""
+        raw = sample.removeprefix(mark).splitlines(keepends=True)[: None if complete else -1]
+        layouts = _layouts([line.decode(errors="replace") for line in raw], options)
+        if complete or (layouts and all(layout.ends_before(len(raw)) for layout in layouts)):
+            break
     if not layouts:
         if complete:
             return None

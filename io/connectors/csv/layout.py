@@ -43,6 +43,11 @@ class Layout:
                 return cls(separator, records[:start], records[start], records[start + 1 :])
         return None
 
+    def ends_before(self, line: int) -> bool:
+        """Whether it has all the records that it looks at, so that more lines would change nothing."""
+        records = [*self.titles, self.first, *self.rows]
+        return len(records) == _SAMPLE_RECORDS and records[-1].last_line < line
+
     @property
     def plausibility(self) -> tuple[bool, float, bool]:
         width = len(self.first.fields)

@@ -60,7 +60,7 @@ class BlockParser:
         kept, notes = present.copy(), set()
         if columns is None:
             counts = records.field_counts()
-            empty = present & ((counts != width) | tiny) & ~records.with_content()
+            empty = records.empty_among(present & ((counts != width) | tiny))
             kept[empty] = kept[list(reasons)] = False
             if (missing := self._missing_fields(np.where(kept, counts, width), first_line)).any():
                 records = records.padded(missing)

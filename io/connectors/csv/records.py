@@ -116,11 +116,12 @@ class Records:
     def with_misplaced_quotes(self) -> Positions:
         return np.unique(np.searchsorted(self.starts, self.quoting.misplaced, "right") - 1)
 
-    def with_content(self) -> NDArray[np.bool_]:
-        """Marks the records that hold more than separators and spaces."""
-        telling = np.ones(256, bool)
+    def empty_among(self, marked: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """Those of the marked records that hold only separators and spaces."""
+        data, telling = np.frombuffer(self.data, np.uint8), np.ones(256, bool)
         telling[[self.separator.byte, *b" \t\r\n"]] = False
-        return np.logical_or.reduceat(telling[np.frombuffer(self.data, np.uint8)], self.starts)
+        marked = marked & ~telling[data[self.starts]]
+        return marked & ~np.logical_or.reduceat(telling[data], self.starts) if marked.any() else marked
 
     def text(self, record: int) -> str:
         return self.data[self.starts[record] : self.stops[record]].decode()
