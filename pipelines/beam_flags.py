@@ -35,8 +35,10 @@ def check_flags(flags: Sequence[str], *, on_flink: bool) -> None:
         if options.__module__ == PipelineOptions.__module__ or options is SinkOptions:
             options._add_argparse_args(parser)  # type: ignore[arg-type]
     try:
-        _, unknown = parser.parse_known_args(flags)
+        known, unknown = parser.parse_known_args(flags)
     except argparse.ArgumentError as error:
         raise UsageError(f"{error}.") from None
     if unknown:
         raise UsageError(unknown_option_message(unknown[0], parser._option_string_actions))
+    if known.direct_num_workers < 0:
+        raise UsageError("--direct_num_workers cannot be negative.")

@@ -125,7 +125,7 @@ def _named(name: str) -> PipelineRunner:
             import_module("google.cloud.storage")
     try:
         return create_runner(name)
-    except (ValueError, ImportError):
+    except (ValueError, ImportError, TypeError, AttributeError):
         raise UsageError(f"There is no runner {name!r} here. Common ones are DirectRunner and FlinkRunner.") from None
 
 

@@ -198,3 +198,15 @@ def test_embulks_folder_that_cannot_be_listed_is_not_passed_over(monkeypatch):
     sink = "out: {type: postgresql, host: 127.0.0.1, port: 1, user: me, database: d, table: t, mode: insert}"
     with pytest.raises(LoadError, match="Cannot list data/closed"):
         planned(write("a.yml", f"{source}\n{sink}"))
+
+
+@pytest.mark.parametrize("flag", ["--direct_num_workers=-1", "--runner=os.path"])
+def test_runner_that_cannot_be_is_wrong_usage(refused, flag):
+    assert flag.partition("=")[0][2:] in refused(f"--input={write('a.csv', 'a')}", "--output=postgresql://", flag)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"), [("a.yml", "in: !!int x\nout: {}"), ("a.json", "[" * 100_000)], ids=["yml", "json"]
+)
+def test_job_file_that_its_parser_trips_on_is_wrong_usage(refused, name, text):
+    assert name in refused(write(name, text), module="run")

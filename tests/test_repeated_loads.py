@@ -211,3 +211,13 @@ def test_unbounded_input_stops_at_the_limit_with_its_rejects_saved(db, bad_ids):
 def test_unbounded_input_never_lowers_the_guarantee_unasked(db):
     with pytest.raises(UsageError, match='commit="chunk"'):
         ticks(pipeline()) | PostgresWrite(db.url, "t")
+
+
+@pytest.mark.parametrize("again", [slice(0, 1), slice(2, 3)], ids=["one line twice", "each line once"])
+def test_chunk_load_fails_if_a_line_comes_in_two_batches(db, again):
+    db.run("CREATE TABLE t (id bigint, note text)")
+    with pipeline() as p:
+        batches = p | CsvRead(write("in.csv", numbered_csv(3)), batched=True)
+        parts = batches | beam.FlatMap(lambda batch: [batch[:2], batch[again]])
+        summaries = collect((parts | PostgresWrite(db.url, "t", commit="chunk", raise_on_refusal=False)).summary)
+    assert ("line 2 reached the sink in two batches" in (summaries[-1]["error"] or "")) == (again.start == 0)

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from transforms.column_types import (
     BOOLEAN,
+    BYTES,
     DATE,
     DECIMAL,
     EMPTY,
@@ -26,7 +27,6 @@ from transforms.errors import LoadError
 
 JSON = ColumnType.named("jsonb")
 UUIDS = ColumnType.named("uuid")
-_BYTES = ColumnType.named("bytea")
 _TIME = ColumnType.named("time without time zone")
 _INTERVAL = ColumnType.named("interval")
 
@@ -63,7 +63,7 @@ def standardize(values: pa.Array, name: str) -> tuple[pa.Array, ColumnType]:
     if kind == pa.uuid():
         return _texts(values, str), UUIDS
     if types.is_binary(kind) or types.is_large_binary(kind) or types.is_fixed_size_binary(kind):
-        return _texts(values, lambda value: "\\x" + value.hex()), _BYTES
+        return _texts(values, lambda value: "\\x" + value.hex()), BYTES
     if types.is_nested(kind):
         return _texts(values, to_json), JSON
     raise LoadError(f"Column {name!r} has the Arrow type {kind}, which cannot be loaded. Cast it first.")

@@ -68,6 +68,7 @@ DATE = ColumnType.named("date")
 TIMESTAMP = ColumnType.named("timestamp without time zone")
 TIMESTAMPTZ = ColumnType.named("timestamp with time zone")
 TEXT = ColumnType.named("text")
+BYTES = ColumnType.named("bytea")
 
 
 def is_geometry(column_type: ColumnType) -> bool:

@@ -158,6 +158,13 @@ class Sink(beam.PTransform[PCollection[Any], Any]):
         )
 
 
+def shared_rejects(rejects: Rejects | None, sink: Sink | None) -> Rejects | None:
+    """Those of a source that may have been given its sink."""
+    if sink and rejects and rejects is not sink.rejects:
+        raise UsageError("A source and its sink share one Rejects. Give it to the sink.")
+    return sink.rejects if sink else rejects
+
+
 def temp_folder(rows: PCollection[Any]) -> str | None:
     folder: str | None = rows.pipeline.options.view_as(GoogleCloudOptions).temp_location
     return folder

@@ -39,7 +39,9 @@ class Section:
         try:
             text = Path(path).read_text(encoding="utf-8-sig")
             return cls(yaml.load(_filled_in(text, path) if path.endswith(".liquid") else text, _Loader), f"{path}:")
-        except (yaml.YAMLError, UnicodeError) as error:  # Their messages quote the line, which may hold a password.
+        except UsageError:
+            raise
+        except (yaml.YAMLError, ValueError) as error:  # Their messages quote the line, which may hold a password.
             mark = getattr(error, "problem_mark", None)
             raise UsageError(f"{path}{f', line {mark.line + 1}' if mark else ''} is not valid YAML in UTF-8.") from None
 

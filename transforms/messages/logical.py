@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from transforms.batch import Mark, Series, path_of, typed_field, with_path
 from transforms.cast import Cast, Spelling
 from transforms.cast.parser import keep
-from transforms.column_types import BOOLEAN, DATE, DECIMAL, FLOAT, INTEGER, TEXT, TIMESTAMPTZ, ColumnType
+from transforms.column_types import BOOLEAN, BYTES, DATE, DECIMAL, FLOAT, INTEGER, TEXT, TIMESTAMPTZ, ColumnType
 from transforms.conversions import convert
 from transforms.errors import quoted
 from transforms.json.values import typed
@@ -22,7 +22,6 @@ from transforms.paths import Path
 
 Schema = Mapping[str, Any]
 
-_BYTES = ColumnType.named("bytea")
 _TIME = ColumnType.named("time without time zone")
 _PRIMITIVES = {
     "boolean": BOOLEAN,
@@ -81,7 +80,7 @@ def _converted(series: Series, schema: Schema) -> tuple[Cast, ColumnType | None]
     if name == LOGICAL + "Decimal":
         return _decimals(series, schema), DECIMAL
     if kind == "bytes":
-        return _from_base64(convert(series, TEXT, Spelling()), lambda data: "\\x" + data.hex()), _BYTES
+        return _from_base64(convert(series, TEXT, Spelling()), lambda data: "\\x" + data.hex()), BYTES
     if kind in _PRIMITIVES:
         return convert(series, _PRIMITIVES[kind], Spelling()), _PRIMITIVES[kind]
     return Cast(series.values), None

@@ -16,8 +16,7 @@ from connectors.file_read.formats import Block, Chunk, Company, FileFormat, in_r
 from connectors.files import InputFile
 from connectors.follow import Follow, Polled
 from connectors.monitor import monitor
-from connectors.sink import FileChooser, Sink
-from transforms.errors import UsageError
+from connectors.sink import FileChooser, Sink, shared_rejects
 from transforms.rejects import REJECTS, TALLIES, Reject, Rejects, StepOutputs, route
 from transforms.tally import Tally
 
@@ -84,9 +83,7 @@ class FileRead(beam.PTransform[PBegin, PCollection[Any]]):
         self._input = FileInput(paths, file_format, sink.file_chooser() if sink else list, follow)
         self._polls = Follow(partial(self._input.poll, from_start=from_start), poll_seconds) if follow else None
         self._sink = sink
-        self._rejects = rejects or (sink.rejects if sink else None)
-        if sink and self._rejects is not sink.rejects:
-            raise UsageError("A source and its sink share one Rejects. Give it to the sink.")
+        self._rejects = shared_rejects(rejects, sink)
         self._reader = _Read(type(self).__name__, self._input, as_rows, wanted, self._rejects is not None)
 
     def display_data(self) -> dict[str, Any]:

@@ -19,11 +19,10 @@ from transforms.arrow_values import JSON, standardize
 from transforms.batch import Series, typed_field
 from transforms.cast import Cast, Spelling
 from transforms.cast.parser import keep
-from transforms.column_types import BOOLEAN, FLOAT, INTEGER, TEXT, TIMESTAMPTZ, ColumnType
+from transforms.column_types import BOOLEAN, BYTES, FLOAT, INTEGER, TEXT, TIMESTAMPTZ, ColumnType
 from transforms.conversions import convert
 from transforms.errors import quoted
 
-_BYTES = ColumnType.named("bytea")
 _SMALL = ColumnType.named("smallint")
 SCALARS = {
     "BOOL": BOOLEAN,
@@ -35,7 +34,7 @@ SCALARS = {
     "DOUBLE": FLOAT,
     "STRING": TEXT,
     "GEOMETRY": TEXT,
-    "BLOB": _BYTES,
+    "BLOB": BYTES,
     "TIMESTAMP": ColumnType.named("timestamp(3) with time zone"),
     "TIMESTAMP(6)": TIMESTAMPTZ,
     "TIMESTAMP(9)": TIMESTAMPTZ,

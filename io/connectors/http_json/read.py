@@ -17,7 +17,7 @@ from connectors.http_json.paging import Paging
 from connectors.json import Reading
 from connectors.monitor import monitor
 from connectors.secrets import SecretReference
-from connectors.sink import Sink
+from connectors.sink import Sink, shared_rejects
 from transforms.columns import AddConstant
 from transforms.errors import LoadError, UsageError
 from transforms.flatten import FlattenRecords
@@ -91,9 +91,7 @@ class HttpJsonRead(beam.PTransform[PBegin, PCollection[Any]]):
         super().__init__()
         if min(parallel, max_bytes, max_pages) < 1:
             raise UsageError("parallel, max_bytes and max_pages must each be at least 1.")
-        self._rejects = rejects or (sink.rejects if sink else None)
-        if sink and self._rejects is not sink.rejects:
-            raise UsageError("A source and its sink share one Rejects. Give it to the sink.")
+        self._rejects = shared_rejects(rejects, sink)
         shared = {"headers": http_headers or {}, "secret_headers": secret_headers or {}, "bearer": bearer}
         self._locations = _locations(
             urls, shared | {"password": password, "verify": verify, "timeout": timeout, "patience": retry_seconds}

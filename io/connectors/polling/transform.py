@@ -15,7 +15,7 @@ from connectors.follow import Follow, Polled
 from connectors.monitor import monitor
 from connectors.polling.source import Plan, Reader, Source
 from connectors.positions import Advance, Position, PositionFiles, Positions
-from connectors.sink import Sink
+from connectors.sink import Sink, shared_rejects
 from transforms.errors import UsageError
 from transforms.rejects import REJECTS, TALLIES, Reject, Rejects, StepOutputs, route
 from transforms.tally import Tally
@@ -52,10 +52,8 @@ class PolledRead(beam.PTransform[PBegin, PCollection[Any]]):
         self._batched = batched
         self._follow = follow
         self._poll_seconds = poll_seconds
-        self._rejects = rejects or (sink.rejects if sink else None)
+        self._rejects = shared_rejects(rejects, sink)
         self._sink = sink
-        if sink and self._rejects is not sink.rejects:
-            raise UsageError("A source and its sink share one Rejects. Give it to the sink.")
         if positions and not sink:
             raise UsageError("A position advances after delivery, so the source must know its sink. Give it sink=.")
 

@@ -20,7 +20,7 @@ from connectors.postgres.ledger import ChunkRecord, Chunks, Loads
 from connectors.postgres.offsets import Offsets
 from connectors.postgres.staging import column, lock_name
 from connectors.running_limit import RunningLimit
-from connectors.staged.chunk_commits import Committed
+from connectors.staged.chunk_commits import Committed, Lines
 from connectors.staged.destination import Run
 from connectors.staged.history import check_still_new
 from connectors.staged.shapes import Piece, Target
@@ -97,7 +97,10 @@ class ChunkCommitter:
             notes.append(_RESUMED)
         if not file and not self._run.policy.keyed:
             notes.append(_NO_LINES if self._has_ledger else _NO_LEDGER)
-        return Committed(piece.rows - skipped - len(refused), skipped, refused=rejects, notes=frozenset(notes))
+        known_by = Lines.of(file.path, piece.lines.to_numpy()) if file and not stream_of(file) else None
+        return Committed(
+            piece.rows - skipped - len(refused), skipped, refused=rejects, notes=frozenset(notes), lines=known_by
+        )
 
     def _earlier(self, connection: Connection, file: FileVersion | None, piece: Piece) -> list[ChunkRecord]:
         if file is None:

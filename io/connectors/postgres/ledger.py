@@ -3,7 +3,6 @@
 Their rows belong to the target's identity, so a table that was dropped and made again has none.
 """
 
-import zlib
 from collections.abc import Collection
 from dataclasses import asdict, dataclass
 from functools import lru_cache
@@ -17,6 +16,7 @@ from connectors.files import has_only_grown, is_growing
 from connectors.postgres.catalog import TableName, value
 from connectors.postgres.connection import Connection
 from connectors.postgres.staging import lock_name
+from connectors.staged.chunk_commits import pack_lines, unpack_lines
 from connectors.staged.destination import Run
 from connectors.staged.history import Record
 from connectors.summary import Summary
@@ -130,14 +130,6 @@ class ChunkRecord:
     run_id: str
     lines: NDArray[np.int64]  # Of the rows that were written or skipped. Rejected rows are tried again.
     skipped: int
-
-
-def pack_lines(lines: NDArray[np.int64]) -> bytes:
-    return zlib.compress(np.diff(lines, prepend=0).astype("<i8").tobytes(), 1)
-
-
-def unpack_lines(packed: bytes) -> NDArray[np.int64]:
-    return np.cumsum(np.frombuffer(zlib.decompress(packed), "<i8"))
 
 
 @lru_cache(maxsize=1024)

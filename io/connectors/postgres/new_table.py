@@ -11,7 +11,6 @@ from connectors.postgres.connection import Connection
 from connectors.postgres.staging import ROW_NUMBER, Staging, column, receipted, staged_type
 from connectors.staged.receipts import Staged
 from connectors.staged.shapes import Column
-from transforms.errors import LoadError, quoted
 
 
 def create_table(
@@ -23,9 +22,6 @@ def create_table(
     key: Sequence[str],
 ) -> list[Staged]:
     """The largest staging table that has the final columns becomes the target. Returns the parts left to move."""
-    for part in parts:
-        if absent := set(key) - {columns[each].name for each in part.shape.keys}:
-            raise LoadError(f"{part.receipts[0].source or 'The input'} lacks the key column {quoted(min(absent))}.")
     final = [(name, each.declared) for name, each in columns.items()]
     ready = [part for part in parts if [(name, staged_type(each)) for name, each in part.shape.types] == final]
     # With a key, the order of all rows matters, so no part may go first for being the largest.

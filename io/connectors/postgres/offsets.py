@@ -16,10 +16,11 @@ from numpy.typing import NDArray
 from connectors.positions import Advance, Position, stream_of
 from connectors.postgres.catalog import TableName, value
 from connectors.postgres.connection import Connection, Server, explain, is_transient
-from connectors.postgres.ledger import Book, ChunkRecord, pack_lines, unpack_lines
+from connectors.postgres.ledger import Book, ChunkRecord
 from connectors.postgres.staging import lock_name
 from connectors.postgres.target import find_place
 from connectors.retries import retrying
+from connectors.staged.chunk_commits import pack_lines, unpack_lines
 from transforms.batch import FileVersion
 from transforms.errors import LoadError
 

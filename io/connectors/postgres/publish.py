@@ -10,9 +10,9 @@ from connectors.postgres.move import Move
 from connectors.postgres.new_table import create_table
 from connectors.postgres.staging import Staging
 from connectors.staged.destination import Publication
-from connectors.staged.fitting import fit_existing, fit_new
+from connectors.staged.fitting import fit_existing, fit_new, new_key
 from connectors.staged.policy import Policy
-from connectors.staged.receipts import Receipt, Staged, by_shape, key_columns
+from connectors.staged.receipts import Receipt, Staged, by_shape
 from connectors.staged.shapes import Column, Target
 from connectors.summary import Summary
 from transforms.column_types import Kind
@@ -40,7 +40,7 @@ class Publisher:
             columns, key = self._prepare_existing(parts), list(self._target.key)
         elif parts or not self._policy.only_new_files:
             columns = self._confirmed(fit_new(parts, self._target))
-            key = key_columns(self._policy.key, columns)
+            key = new_key(parts, columns, self._policy)
             parts = create_table(self._connection, self._staging, self._table, parts, columns, key)
             comment_on(self._connection, self._table, columns.values())
         else:

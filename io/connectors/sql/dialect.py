@@ -11,10 +11,10 @@ import pyarrow as pa
 import sqlalchemy as sa
 from sqlalchemy.exc import DataError, DBAPIError, IntegrityError
 
-from connectors.sql.type_names import BYTES, other_type, standard_type
+from connectors.sql.type_names import other_type, standard_type
 from connectors.sql.values import Bound, as_bytes
 from transforms.cast import Spelling, cast
-from transforms.column_types import ColumnType, Kind
+from transforms.column_types import BYTES, ColumnType, Kind
 
 Row = tuple[Any, ...]
 NOT_NULL = " NOT NULL"  # Ends a declared type where the database would replace a NULL instead of refusing it.

@@ -15,9 +15,8 @@ from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 from connectors.extras import needs
 from connectors.sql.dialect import NOT_NULL, Dialect, Row, Statement
-from connectors.sql.type_names import BYTES
 from connectors.sql.values import Bound, faults_where, moments_as_text
-from transforms.column_types import BOOLEAN, TIMESTAMP, ColumnType, Kind
+from transforms.column_types import BOOLEAN, BYTES, TIMESTAMP, ColumnType, Kind
 from transforms.errors import LoadError, UsageError
 from transforms.value_types import MOMENTS
 

@@ -15,13 +15,12 @@ from connectors.sql.ledger import Ledger
 from connectors.sql.staging import Staging
 from connectors.sql.values import converted
 from connectors.staged.destination import Publication
-from connectors.staged.fitting import fit_existing, fit_new
+from connectors.staged.fitting import fit_existing, fit_new, new_key
 from connectors.staged.policy import Policy
-from connectors.staged.receipts import Receipt, Staged, by_shape, in_input_order, key_columns
+from connectors.staged.receipts import Receipt, Staged, by_shape, in_input_order
 from connectors.staged.shapes import Column, Target
 from connectors.summary import Summary
 from transforms.column_types import DECIMAL, TIMESTAMPTZ
-from transforms.errors import LoadError, quoted
 
 
 @dataclass(frozen=True)
@@ -45,11 +44,7 @@ class Publisher:
             key: Sequence[str] = self.target.key
         elif parts or not self.policy.only_new_files:
             columns = self._sized(fit_new(parts, self.target), receipts)
-            key = key_columns(self.policy.key, columns)
-            for part in parts:
-                if absent := set(key) - {columns[each].name for each in part.shape.keys}:
-                    place = part.receipts[0].source or "The input"
-                    raise LoadError(f"{place} lacks the key column {quoted(min(absent))}.")
+            key = new_key(parts, columns, self.policy)
             created = self.alterations.create(self.connection, columns.values(), key)
             notes = self._remember(list(columns.values()), whole_table=True)
         else:

@@ -13,9 +13,9 @@ import sqlalchemy as sa
 from sqlalchemy.exc import DBAPIError
 
 from connectors.sql.dialect import Dialect
-from connectors.sql.type_names import BYTES, other_type, standard_type
+from connectors.sql.type_names import other_type, standard_type
 from connectors.sql.values import Bound, beyond_double, faults_where, moments_as_text
-from transforms.column_types import FLOAT, INTEGER, TEXT, ColumnType, Kind
+from transforms.column_types import BYTES, FLOAT, INTEGER, TEXT, ColumnType, Kind
 from transforms.errors import LoadError, quoted
 from transforms.value_types import MOMENTS
 

@@ -2,9 +2,8 @@
 
 import re
 
-from transforms.column_types import ColumnType, Kind
+from transforms.column_types import BYTES, ColumnType, Kind
 
-BYTES = ColumnType.named("bytea")
 _STANDARD = {
     "boolean": "boolean bool",
     "smallint": "smallint tinyint int2",

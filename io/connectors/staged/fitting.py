@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from connectors.staged.policy import Policy
-from connectors.staged.receipts import Staged, new_columns
+from connectors.staged.receipts import Staged, key_columns, new_columns
 from connectors.staged.shapes import Column, Target
 from transforms.column_types import DECIMAL, EMPTY, common_type
 from transforms.errors import LoadError, quoted
@@ -47,6 +47,15 @@ def fit_new(parts: Sequence[Staged], target: Target) -> dict[str, Column]:
     if not columns:
         raise LoadError(f"{target.name} does not exist, and the input has no columns to create it from.")
     return columns
+
+
+def new_key(parts: Iterable[Staged], columns: Mapping[str, Column], policy: Policy) -> list[str]:
+    """The key of a table that is created. Every part must have it."""
+    key = key_columns(policy.key, columns)
+    for part in parts:
+        if absent := set(key) - {columns[each].name for each in part.shape.keys}:
+            raise LoadError(f"{part.receipts[0].source or 'The input'} lacks the key column {quoted(min(absent))}.")
+    return key
 
 
 def matching_key(

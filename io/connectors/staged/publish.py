@@ -8,7 +8,7 @@ from connectors.positions import Advance
 from connectors.reject_files import Shard
 from connectors.running_limit import passed_partway
 from connectors.sink import only
-from connectors.staged.chunk_commits import Committed
+from connectors.staged.chunk_commits import Committed, check_each_line_once
 from connectors.staged.destination import Publication
 from connectors.staged.load import Load
 from connectors.staged.receipts import Receipt
@@ -48,6 +48,7 @@ def publish(load: Load, outputs: Sequence[Receipt | Committed | Tally | Shard | 
         return summary
 
     try:
+        check_each_line_once(chunks)
         # Without a part of its input, a replace would lose that part's rows, and a load's ID would be used up.
         if totals.failures and (not totals.read or load.run.policy.mode == "replace" or load.run.policy.load_id):
             raise LoadError(totals.failures[0])

@@ -13,10 +13,10 @@ from connectors.vertica.connection import Connection
 from connectors.vertica.names import TableName, named
 from connectors.vertica.rules import VerticaRules
 from connectors.vertica.settings import Settings
-from connectors.vertica.type_names import BINARY, definition
+from connectors.vertica.type_names import definition
 from transforms.cast import Cast, Spelling
 from transforms.cast.parser import keep
-from transforms.column_types import ColumnType
+from transforms.column_types import BYTES, ColumnType
 from transforms.errors import LoadError
 from transforms.names import match_columns
 
@@ -79,6 +79,6 @@ def _columns(connection: Connection, table: int) -> dict[str, Column]:
 
 
 def _check_other(text: pa.Array, column_type: ColumnType, spelling: Spelling) -> Cast:
-    if column_type != BINARY:  # No other such type has the empty string, so a file that quotes it means NULL.
+    if column_type != BYTES:  # No other such type has the empty string, so a file that quotes it means NULL.
         text = keep(text, pc.not_equal(text, ""))
     return Cast(text, bent_values(text, column_type.name))

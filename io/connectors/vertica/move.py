@@ -12,8 +12,8 @@ from connectors.vertica.connection import Connection
 from connectors.vertica.copy import copy_own_rows
 from connectors.vertica.names import TableName, identifier
 from connectors.vertica.staging import PIECE, ROW, VerticaReceipt, column, spelling
-from connectors.vertica.type_names import BINARY, definition
-from transforms.column_types import TEXT
+from connectors.vertica.type_names import definition
+from transforms.column_types import BYTES, TEXT
 from transforms.errors import LoadError
 
 
@@ -121,7 +121,7 @@ def _value(receipt: VerticaReceipt, position: int, wanted: Column) -> str:
     final, staged = definition(wanted.declared), column(position)
     if receipt.sizes[position] is None:
         return staged
-    if final.type == BINARY:
+    if final.type == BYTES:
         return f"HEX_TO_BINARY(SUBSTR({staged}, 3))"
     if final.type != TEXT:
         return f"CAST({staged} AS {final.sql})"

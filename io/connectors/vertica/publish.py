@@ -5,16 +5,15 @@ table is filled and recorded under a private name, and one atomic rename then pu
 """
 
 import secrets
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import cast
 
 from vertica_python import errors
 
 from connectors.staged.destination import Publication, Run
-from connectors.staged.fitting import fit_existing, fit_new
+from connectors.staged.fitting import fit_existing, fit_new, new_key
 from connectors.staged.history import check_still_new, repeated_summary
-from connectors.staged.receipts import by_shape, in_input_order, key_columns
-from connectors.staged.shapes import Column
+from connectors.staged.receipts import by_shape, in_input_order
 from connectors.summary import Summary
 from connectors.vertica.catalog import Described, describe, table_id
 from connectors.vertica.connection import Connection
@@ -24,7 +23,7 @@ from connectors.vertica.names import TableName, identifier
 from connectors.vertica.new_columns import create_statement, sized, staged_sizes
 from connectors.vertica.settings import Settings
 from connectors.vertica.staging import Staging, VerticaReceipt
-from transforms.errors import LoadError, quoted
+from transforms.errors import quoted
 from transforms.names import match_columns
 
 _SKIPPED = {"upsert": "a later row had their key", "skip_existing": "their key was there already"}
@@ -105,7 +104,7 @@ class Publisher:
     def _create(self, described: Described, settled: Summary) -> Summary:
         connection, policy = self._connection, self._run.policy
         columns = sized(fit_new(self._parts, described.target), staged_sizes(self._receipts))
-        key = self._key(columns)
+        key = new_key(self._parts, columns, self._run.policy)
         connection.run(create_statement(self._new, columns.values(), key))
         summary = self._summary(settled, self._move.run(self._new, columns, policy, key))
         summary["created"] = {each.name: each.declared for each in columns.values()}
@@ -125,13 +124,6 @@ class Publisher:
                 raise
             raise OvertakenError from None
         return summary
-
-    def _key(self, columns: Mapping[str, Column]) -> list[str]:
-        key = key_columns(self._run.policy.key, columns)
-        for part in self._parts:
-            if absent := set(key) - {columns[each].name for each in part.shape.keys}:
-                raise LoadError(f"{part.receipts[0].source or 'The input'} lacks the key column {quoted(min(absent))}.")
-        return key
 
     def _summary(self, settled: Summary, written: int) -> Summary:
         notes, skipped = list(self._notes), self._move.rows - written

@@ -11,12 +11,12 @@ import pyarrow.compute as pc
 from connectors.staged.shapes import Column, ColumnRules, Piece
 from connectors.vertica.encode import as_text
 from connectors.vertica.settings import Settings
-from connectors.vertica.type_names import BINARY, MOST_LONG_BYTES, Definition, Size, definition
+from connectors.vertica.type_names import MOST_LONG_BYTES, Definition, Size, definition
 from transforms.arrow_values import standardize
 from transforms.batch import is_undecided, stated_type, typed_field
 from transforms.cast import Cast, Spelling
 from transforms.cast.ruby_pattern import wall_clock
-from transforms.column_types import DATE, TEXT, TIMESTAMP, TIMESTAMPTZ, ColumnType, Kind
+from transforms.column_types import BYTES, DATE, TEXT, TIMESTAMP, TIMESTAMPTZ, ColumnType, Kind
 from transforms.errors import quoted
 from transforms.names import fold, match_columns
 from transforms.respell import cast_field
@@ -104,7 +104,7 @@ def _limits(values: pa.Array, column_type: ColumnType, known: Definition | None)
         yield pc.equal(values, "NaN"), f"cannot be held by {known.sql}"
     elif values.type == pa.string():
         most, lengths = (known and known.most_bytes) or MOST_LONG_BYTES, pc.binary_length(values)
-        if column_type == BINARY:
+        if column_type == BYTES:
             yield pc.invert(pc.match_substring_regex(values, _HEX)), r"is not bytes, which are written as in \x00ff"
             lengths = pc.divide(pc.subtract(lengths, 2), 2)
         yield pc.greater(lengths, most), f"is longer than the {most:,} bytes that the column holds. Widen the column"

@@ -22,8 +22,8 @@ from connectors.vertica.encode import as_text
 from connectors.vertica.names import TableName, named
 from connectors.vertica.rules import VerticaRules
 from connectors.vertica.settings import Settings
-from connectors.vertica.type_names import BINARY, MOST_VARCHAR_BYTES, Size, string_type
-from transforms.column_types import Kind
+from connectors.vertica.type_names import MOST_VARCHAR_BYTES, Size, string_type
+from transforms.column_types import BYTES, Kind
 from transforms.rejects import Reject
 
 LEASE_SECONDS = 48 * 3600
@@ -69,7 +69,7 @@ class Staging:
         for position, ((key, column_type), text) in enumerate(zip(piece.shape.types, texts, strict=True)):
             known, spelled = rules.definition_of(key), piece.spellings.get(key)
             sent[column(position)] = text
-            if known and not known.fitted and column_type != BINARY:
+            if known and not known.fitted and column_type != BYTES:
                 sizes.append(None)
                 definitions.append(f"{column(position)} {known.sql}")
                 continue

@@ -9,12 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from transforms.cast import Spelling, cast
-from transforms.column_types import DECIMAL, TEXT, ColumnType, Kind
+from transforms.column_types import BYTES, DECIMAL, TEXT, ColumnType, Kind
 from transforms.errors import UsageError
 from transforms.text_buffers import Digits
 
 MOST_VARCHAR_BYTES, MOST_LONG_BYTES = 65_000, 32_000_000
-BINARY = ColumnType.named("bytea")
 _MOST_DIGITS = 1024
 _STANDARD_NAMES = {
     **dict.fromkeys(["int", "integer", "bigint", "smallint", "tinyint", "int8"], "bigint"),
@@ -119,7 +118,7 @@ def type_for(column_type: ColumnType, size: Size) -> str:
     if column_type.kind is Kind.DECIMAL and digits <= _MOST_DIGITS:
         # Vertica stores 18 digits in the first word and 19 in each further one, so the rest of a word is free.
         return f"NUMERIC({min(_MOST_DIGITS, 18 + 19 * ((digits + 3) // 19))},{size.fraction})"
-    if column_type == BINARY:
+    if column_type == BYTES:
         return string_type("VARBINARY", size.length // 2)
     return _CREATED.get(column_type.name) or string_type("VARCHAR", size.length)
 

@@ -70,7 +70,7 @@ class Topology:
             raise UsageError(f"Cannot read {file}: {error.strerror}.") from None
         except msgspec.ValidationError as error:
             raise UsageError(f"{file} has a node that is wrong: {error}.") from None
-        except ValueError as error:
+        except (ValueError, RecursionError) as error:
             raise UsageError(f"{file} is not valid JSON: {error}.") from None
         except (AttributeError, KeyError, TypeError):
             raise UsageError(
