@@ -29,6 +29,7 @@ def run_in_process(*arguments, module="load"):
     try:
         return int(launch(lambda: plan(options, flags), options, time.monotonic()))
     finally:
-        vars(monitor).update(vars(type(monitor)()))
+        monitor.stopped.clear()  # It must stay the same object, since retry policies hold on to it.
+        vars(monitor).update(vars(type(monitor)()), stopped=monitor.stopped)
         for number, handler in handlers.items():
             signal.signal(number, handler)
