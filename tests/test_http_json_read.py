@@ -197,5 +197,5 @@ def test_page_runs(web, monkeypatch):
     web.pages["/orders"] = {"data": [{"id": 1, "customer": {"name": "Ana"}}], "meta": {"next": None}}
     web.pages["/north"] = web.pages["/south"] = {"level": 1}
     run_page("http.md", {"https://api.example.com": web.url})
-    assert SqlDatabase("sqlite:///shop.db").records("orders") == [{"id": 1, "customer_name": "Ana"}]
+    assert SqlDatabase("sqlite:///api.db").records("orders") == [{"id": 1, "customer_name": "Ana"}]
     assert len(SqlDatabase("sqlite:///shop.db").records("levels")) == 2
