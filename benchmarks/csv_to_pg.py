@@ -1,7 +1,6 @@
 """Time the main job beside its peers, on one private server: `python -m benchmarks.csv_to_pg`."""
 
 import argparse
-import random
 import shlex
 import subprocess
 import sys
@@ -9,9 +8,9 @@ from pathlib import Path
 
 from benchmarks.chart import draw
 from benchmarks.harness import Case, beamload, compare, module, psql, workbench
-from benchmarks.orders import COLUMNS, CREATE, write_orders
+from benchmarks.orders import CREATE, write_orders
 
-_TABLES = ["append", "small", "upsert", "upsert-shuffled", "tenfold"]
+_TABLES = ["append", "small", "tenfold"]
 
 
 def append_cases(orders: Path, url: str, rows: int) -> list[Case]:
@@ -44,29 +43,6 @@ def small_cases(orders: Path, url: str) -> list[Case]:
     ]
 
 
-def upsert_cases(orders: Path, url: str, rows: int, *, shuffled: bool) -> list[Case]:
-    """A fifth as many rows go into the full table, which has half of their keys."""
-    changes = orders.with_name("changes.csv")
-    write_orders(changes, rows // 5, id_step=10)
-    if shuffled:
-        header, *lines = changes.read_bytes().splitlines(keepends=True)
-        random.Random(0).shuffle(lines)
-        changes.write_bytes(b"".join([header, *lines]))
-    copy = f"COPY orders FROM '{orders}' CSV HEADER FREEZE"
-    fill = f"{CREATE}; {copy}; ALTER TABLE orders ADD PRIMARY KEY (order_id); ANALYZE orders"
-    updates = ", ".join(f"{name} = excluded.{name}" for name in list(COLUMNS)[1:])
-    by_hand = psql(
-        url,
-        "CREATE TEMPORARY TABLE changes (LIKE orders)",
-        f"\\copy changes FROM '{changes}' CSV HEADER",
-        f"INSERT INTO orders TABLE changes ON CONFLICT (order_id) DO UPDATE SET {updates}",
-    )
-    return [
-        Case("`\\copy` and `ON CONFLICT`", by_hand, rows + rows // 10, fill),
-        Case("Beamload, `--mode=upsert`", beamload(changes, url, "--mode=upsert"), rows + rows // 10, fill),
-    ]
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", metavar="TABLE", help=f"any of {', '.join(_TABLES)} (default: all)")
@@ -86,10 +62,6 @@ def main() -> None:
                 draw(cases, title, options.chart)
         if "small" in wanted:
             compare(small_cases(orders, url), url, 2 * repeats)
-        if "upsert" in wanted:
-            compare(upsert_cases(orders, url, rows, shuffled=False), url, repeats)
-        if "upsert-shuffled" in wanted:
-            compare(upsert_cases(orders, url, rows, shuffled=True), url, repeats)
         if "tenfold" in wanted:
             write_orders(orders, 10 * rows)
             compare(append_cases(orders, url, 10 * rows)[3:5], url, 1, baselines=0)

@@ -156,11 +156,41 @@ def bad_rows(bench: Bench) -> Comparison:
 
 
 def replacing(bench: Bench) -> Comparison:
-    path = bench.orders_of(rows := bench.rows * 25 // 17)
-    fill = f"{CREATE}; COPY orders FROM '{path}' CSV HEADER FREEZE; ALTER TABLE orders ADD PRIMARY KEY (order_id)"
+    path, rows, fill = _indexed_table(bench)
     by_hand = psql(bench.url, "BEGIN", "DELETE FROM orders", f"\\copy orders FROM '{path}' CSV HEADER", "COMMIT")
     ours = bench.load("Replace an indexed table", path, rows, fill, "--mode=replace")
     return [Case("`DELETE` and `\\copy`", by_hand, rows, fill), ours]
+
+
+def upsert(bench: Bench) -> Comparison:
+    return _upsert(bench, "Upsert, ascending keys", shuffled=False)
+
+
+def upsert_shuffled(bench: Bench) -> Comparison:
+    return _upsert(bench, "Upsert, shuffled keys", shuffled=True)
+
+
+def _upsert(bench: Bench, name: str, *, shuffled: bool) -> Comparison:
+    """A fifth as many rows go into the full table, which has half of their keys."""
+    _, rows, fill = _indexed_table(bench)
+    write = partial(shapes.write_changes, rows=rows // 5, shuffled=shuffled)
+    changes, _ = bench.file(f"changes-{rows}-{shuffled}.csv", write)
+    updates = ", ".join(f"{name} = excluded.{name}" for name in list(COLUMNS)[1:])
+    by_hand = psql(
+        bench.url,
+        "CREATE TEMPORARY TABLE changes (LIKE orders)",
+        f"\\copy changes FROM '{changes}' CSV HEADER",
+        f"INSERT INTO orders TABLE changes ON CONFLICT (order_id) DO UPDATE SET {updates}",
+    )
+    ours = bench.load(name, changes, rows + rows // 10, fill, "--mode=upsert")
+    return [Case("`\\copy` and `ON CONFLICT`", by_hand, ours.rows, fill), ours]
+
+
+def _indexed_table(bench: Bench) -> tuple[Path, int, str]:
+    """Its file, its rows, which are five million by default, and the statements that make it."""
+    path = bench.orders_of(rows := bench.rows * 25 // 17)
+    copy = f"COPY orders FROM '{path}' CSV HEADER FREEZE"
+    return path, rows, f"{CREATE}; {copy}; ALTER TABLE orders ADD PRIMARY KEY (order_id); ANALYZE orders"
 
 
 def distant(bench: Bench) -> Comparison:
@@ -193,8 +223,9 @@ def _json(bench: Bench, name: str, path: Path, rows: int) -> Comparison:
     return [dlt, Case(name, ours, rows)]
 
 
-_CSV_PARTS = [doors, dicts, small, wide, text, files, tiny_files, gzipped, european, bad_rows, replacing, distant]
-_PARTS = {part.__name__: part for part in [*_CSV_PARTS, json_doors, sparse_json, deep_json]}
+_DOORS = [doors, dicts, small, json_doors]
+_SHAPES = [wide, text, files, tiny_files, gzipped, european, bad_rows, distant, sparse_json, deep_json]
+_PARTS = {part.__name__: part for part in [*_DOORS, *_SHAPES, replacing, upsert, upsert_shuffled]}
 
 
 def _table_rows(cases: Comparison) -> Iterator[str]:

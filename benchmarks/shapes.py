@@ -76,6 +76,16 @@ def write_spoiled(path: Path, rows: int, share: float) -> int:
     return good
 
 
+def write_changes(path: Path, rows: int, *, shuffled: bool) -> int:
+    """Orders with every tenth key."""
+    write_orders(path, rows, id_step=10)
+    if shuffled:
+        header, *lines = path.read_bytes().splitlines(keepends=True)
+        random.Random(0).shuffle(lines)
+        path.write_bytes(b"".join([header, *lines]))
+    return rows
+
+
 def split(path: Path, folder: Path, files: int, rows: int) -> None:
     """Deal the first rows of the orders into files of equal length."""
     folder.mkdir()
