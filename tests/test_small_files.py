@@ -1,6 +1,7 @@
 """Many small files are parsed, converted and sent together, and must load as they would one by one."""
 
 import gzip
+import pickle
 
 import pytest
 from hypothesis import example, given
@@ -52,6 +53,12 @@ def test_files_read_together_as_they_do_alone(files):
     alone = [read([path]) for path in paths]
     error = next((each for each in alone if isinstance(each, str)), None)
     assert read(paths) == (error or tuple([item for each in alone for item in each[part]] for part in (0, 1)))
+
+
+def test_batch_of_one_file_does_not_carry_the_others_across_a_shuffle():
+    paths = [write(f"{number}.csv", "id,v\n" + f"1,{'x' * 10_000}\n" * number) for number in (1, 20)]
+    (first, _), _ = CsvRead(paths, batched=True).batches()
+    assert len(pickle.dumps(first)) < 20_000
 
 
 def load(db, *flags, **options):

@@ -69,11 +69,10 @@ def read_chunk(chunk: Records, options: CsvOptions) -> Iterator[tuple[Parsed, in
     line, position, any_read = chunk.first_line, 0 if chunk.size is None else chunk.start, False
     least_fields = partial(_least_fields, chunk.file, chunk.header, options)
     parser = BlockParser(chunk.file, chunk.header, options.null, least_fields)
+    block_bytes = _scaled(_BLOCK_BYTES, chunk.header)
     with open_at(chunk.file, chunk.start, options) as opened:
         try:
-            for block in blocks(
-                opened.content, chunk.header.separator, _scaled(_BLOCK_BYTES, chunk.header), chunk.size
-            ):
+            for block in blocks(opened.content, chunk.header.separator, block_bytes, chunk.size):
                 chunk.file.check_unchanged()  # Before the rows leave, since they may be committed at once.
                 parsed = parser.parse(block, line)
                 yield parsed, opened.stored.tell() - position

@@ -42,9 +42,8 @@ class CsvFormat(FileFormat):
         for _, group in groupby(cast(Sequence[Records], chunks), joint_key):
             alike = list(group)
             if len(alike) > 1 and (joint := Joint.of(alike, self.options)):
-                for chunk, parsed in zip(
-                    alike, joint.split(self._surveyed(joint.parsed, alike[0], company)), strict=True
-                ):
+                parts = joint.split(self._surveyed(joint.parsed, alike[0], company))
+                for chunk, parsed in zip(alike, parts, strict=True):
                     yield _block(parsed, chunk, chunk.file.size, is_last=True)
             else:
                 yield from super().read_all(alike, company)

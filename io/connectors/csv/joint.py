@@ -44,16 +44,14 @@ class Joint:
             bodies.append(body + b"\n" if body and not body.endswith(b"\n") else body)
         starts = [0, *accumulate(count_lines(body, len(body)) for body in bodies)]
         least_fields = (lambda: 1) if options.pad_short_rows else _depends_on_the_file
+        parser = BlockParser(chunks[0].file, chunks[0].header, options.null, least_fields)
         try:
-            parsed = BlockParser(chunks[0].file, chunks[0].header, options.null, least_fields).parse(
-                b"".join(bodies), 0
-            )
+            parsed = parser.parse(b"".join(bodies), 0)
         except LoadError:
             return None
         # A quote that one file leaves open must not be closed by the next.
-        return (
-            cls(chunks, starts, parsed) if np.isin(starts, np.append(parsed.record_lines, starts[-1])).all() else None
-        )
+        stay_apart = np.isin(starts, np.append(parsed.record_lines, starts[-1])).all()
+        return cls(chunks, starts, parsed) if stay_apart else None
 
     def split(self, parsed: Parsed) -> Iterator[Parsed]:
         """Each file's part of the block. The first one counts the rows that were skipped."""
@@ -68,10 +66,10 @@ class Joint:
             path, skipped = chunk.file.path, 0 if n else parsed.skipped
             rejects = [_moved(reject, path, shifts[n]) for reject in parsed.rejects[bad[n] : bad[n + 1]]]
             origin = Origin(path, chunk.file.version, chunk.first_line, len(rejects), next_source=following[n])
-            part = with_origin(batch[rows[n] : rows[n + 1]], origin)
-            yield replace(
-                parsed, batch=part, rejects=rejects, records=len(part) + len(rejects) + skipped, skipped=skipped
-            )
+            # A copy, since a slice that is shuffled takes the whole block with it.
+            part = with_origin(pa.concat_batches([batch[rows[n] : rows[n + 1]]]), origin)
+            records = len(part) + len(rejects) + skipped
+            yield replace(parsed, batch=part, rejects=rejects, records=records, skipped=skipped)
 
 
 def _moved(reject: Reject, source: str, shift: int) -> Reject:
