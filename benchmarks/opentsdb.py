@@ -110,15 +110,17 @@ def report(title: str, points: int, runs: Mapping[str, list[tuple[float, float]]
 
 def on_real_server(path: Path, points: int, repeats: int) -> None:
     runs: dict[str, list[tuple[float, float]]] = {"replay": [], "batches": [], "command": []}
-    with OpenTsdb(path.with_name("server"), flags=()) as server:
-        second = write_readings(path, points)
-        run("batches", path, server.url)  # Names get their IDs, and Java warms up.
-        for case in list(runs) * repeats:
-            second = write_readings(path, points, second)
-            runs[case].append(run(case, path, server.url))
-        report(f"{points:,} points into a stock server", points, runs)
-        found = sum(map(len, server.read("cpu").values()))
-        assert found == points // _METRICS * (1 + repeats * len(runs)), found
+    for repeat in range(repeats):
+        # A new server each time, since the tests' small one stalls once it holds some six million points.
+        with OpenTsdb(path.with_name(f"server-{repeat}"), flags=()) as server:
+            second = write_readings(path, points)
+            run("batches", path, server.url)  # Names get their IDs, and Java warms up.
+            for case, times in runs.items():
+                second = write_readings(path, points, second)
+                times.append(run(case, path, server.url))
+            found = sum(map(len, server.read("cpu").values()))
+            assert found == points // _METRICS * (1 + len(runs)), found
+    report(f"{points:,} points into a stock server", points, runs)
 
 
 def on_discarding_server(path: Path, points: int, repeats: int, settings: Mapping[str, str], cases: list[str]) -> None:
