@@ -1,28 +1,20 @@
-"""Time a template beside the command line, and Flink beside the local runner: `python -m benchmarks.runners`."""
+"""Time Flink beside the local runner: `python -m benchmarks.runners`."""
 
 import argparse
 import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.harness import Case, beamload, compare, private_server
+from benchmarks.harness import Case, compare, private_server
 from benchmarks.orders import write_orders
 from tests.flink_cluster import EMBEDDED, STANDING, Flink
 
-_TABLES = ["template", "flink"]
 _SMALL_ROWS = 1000
 
 
 def template(orders: Path, url: str, *options: str) -> list[str]:
     arguments = [f"--input={orders}", f"--output={url}", "--table=orders", *options]
     return [sys.executable, "-m", "pipelines.run", "csv_to_pg", *arguments]
-
-
-def template_cases(orders: Path, url: str, rows: int) -> list[Case]:
-    return [
-        Case(f"Command line, {rows:,} rows", beamload(orders, url), rows),
-        Case(f"Template, {rows:,} rows", template(orders, url), rows),
-    ]
 
 
 def flink_cases(orders: Path, url: str, rows: int, flink: Flink) -> list[Case]:
@@ -36,7 +28,6 @@ def flink_cases(orders: Path, url: str, rows: int, flink: Flink) -> list[Case]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tables", nargs="*", metavar="TABLE", help=f"any of {', '.join(_TABLES)} (default: all)")
     parser.add_argument("--rows", type=int, default=5_000_000)
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--data", type=Path, help="a folder that keeps the input files between runs")
@@ -47,13 +38,9 @@ def main() -> None:
             if not orders.exists():
                 write_orders(orders, rows)
         # By the server's socket, which Flink's namespace reaches too.
-        if "template" in (options.tables or _TABLES):
+        with Flink(Path(scratch)) as flink:
             for rows, orders in inputs.items():
-                compare(template_cases(orders, server.url, rows), server.url, options.repeats)
-        if "flink" in (options.tables or _TABLES):
-            with Flink(Path(scratch)) as flink:
-                for rows, orders in inputs.items():
-                    compare(flink_cases(orders, server.url, rows, flink), server.url, options.repeats)
+                compare(flink_cases(orders, server.url, rows, flink), server.url, options.repeats)
 
 
 if __name__ == "__main__":
