@@ -51,6 +51,8 @@ class Session:
                 raise EOFError from None
             too_long = (error.diag.constraint_name or "").startswith("too_long")
             state = "22001" if too_long else _STATES.get(error.sqlstate, error.sqlstate)
+            if state == "23505" and error.diag.schema_name == "pg_catalog":
+                state = _STATES["42P07"]  # The storage's own way to say that another session has just taken the name.
             whole = state in ("55V03", "40V01") or statement.text.startswith(("CREATE", "ALTER", "DROP"))
             raise ServerError(state, error.diag.message_primary, "ROLLBACK" if whole else "ERROR") from None
 
