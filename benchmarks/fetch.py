@@ -16,7 +16,7 @@ from contextlib import chdir, closing
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-from benchmarks.harness import timed
+from benchmarks.harness import module, timed
 
 _LOCATIONS, _DELAY_SECONDS = 50, 0.2
 _MODEL = """
@@ -64,7 +64,7 @@ def fetch(name: str, urls: list[str]) -> list[str]:
     sections = "".join(f"[air-location-{number}]\nurl = {url}\n" for number, url in enumerate(urls))
     ids = ",".join(map(str, range(len(urls))))
     Path(f"{name}.ini").write_text(f"[air]\nconnection = sqlite:///air.db\nlocations = {ids}\n{sections}")
-    return [sys.executable, "-m", "pipelines.fetch", "-c", f"{name}.ini", "-m", "."]
+    return module("pipelines.fetch", "-c", f"{name}.ini", "-m", ".")
 
 
 def measure(command: list[str], rows: int) -> tuple[float, float]:
@@ -90,7 +90,7 @@ def main() -> None:
         Path("air.yml").write_text(_MODEL)
         for size in (1, 2, part, records, 10 * records):
             write_feed(size)
-        load = [sys.executable, "-m", "pipelines.load", "--output=sqlite:///air.db", "--table=air"]
+        load = module("pipelines.load", "--output=sqlite:///air.db", "--table=air")
         cases = {
             "start": ([*peer, "orm", f"{url}2"], 2),
             "part": ([*peer, "orm", f"{url}{part}"], part),

@@ -87,6 +87,10 @@ def beamload(path: Path, url: str, *options: str) -> list[str]:
     return module("pipelines.csv_to_pg", f"--input={path}", f"--output={url}", "--table=orders", *options)
 
 
+def template(name: str, path: Path, url: str, *options: str) -> list[str]:
+    return module("pipelines.run", name, f"--input={path}", f"--output={url}", "--table=orders", *options)
+
+
 def psql(url: str, *statements: str) -> list[str]:
     return [str(find_programs() / "psql"), "-X", "-vON_ERROR_STOP=1", url, *(f"-c{each}" for each in statements)]
 

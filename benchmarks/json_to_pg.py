@@ -1,12 +1,11 @@
 """Time nested JSON into PostGIS beside its peers: `python -m benchmarks.json_to_pg`."""
 
 import argparse
-import sys
 from pathlib import Path
 
 import psycopg
 
-from benchmarks.harness import Case, compare, workbench
+from benchmarks.harness import Case, compare, module, workbench
 from benchmarks.sensor_logs import write_logs
 
 _POINT = "--point=position:locLsu.locOneBounce.longitude,locLsu.locOneBounce.latitude"
@@ -14,7 +13,7 @@ _POINT = "--point=position:locLsu.locOneBounce.longitude,locLsu.locOneBounce.lat
 
 def beamload(path: Path, url: str) -> list[str]:
     arguments = [f"--input={path}", f"--output={url}", "--table=orders", "--records=logs.log", _POINT]
-    return [sys.executable, "-m", "pipelines.json_to_pg", *arguments]
+    return module("pipelines.json_to_pg", *arguments)
 
 
 def main() -> None:
@@ -28,7 +27,7 @@ def main() -> None:
         regular, irregular, rows = folder / "regular.jsonl", folder / "irregular.jsonl", options.rows
         write_logs(regular, rows)
         write_logs(irregular, rows, irregular_every=1000)
-        peer = [sys.executable, "-m", "benchmarks.peers"]
+        peer = module("benchmarks.peers")
         cases = [
             Case("dlt, no point", [*peer, "dlt-json", str(regular), url], rows, table="dlt.orders"),
             Case("pyarrow + ADBC script, lossy, no point", [*peer, "adbc-json", str(regular), url], rows),

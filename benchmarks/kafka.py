@@ -11,7 +11,7 @@ from typing import Any
 import psycopg
 from confluent_kafka import Consumer, TopicPartition
 
-from benchmarks.harness import Case, compare, workbench
+from benchmarks.harness import Case, compare, module, workbench
 from benchmarks.orders import CREATE, write_orders
 
 _PARTITIONS = 4
@@ -88,11 +88,11 @@ class Bench:
         return _beamload(f"kafka://{self._broker.address}/{topic}", self._url, "--table=orders", *options)
 
     def _peer(self, name: str, topic: str) -> list[str]:
-        return [sys.executable, "-m", "benchmarks.kafka_peers", name, self._url, self._broker.address, topic]
+        return module("benchmarks.kafka_peers", name, self._url, self._broker.address, topic)
 
 
 def _beamload(source: str, destination: str, *options: str) -> list[str]:
-    return [sys.executable, "-m", "pipelines.load", f"--input={source}", f"--output={destination}", *options]
+    return module("pipelines.load", f"--input={source}", f"--output={destination}", *options)
 
 
 def main() -> None:

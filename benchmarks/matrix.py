@@ -11,7 +11,7 @@ from pathlib import Path
 
 from benchmarks import shapes
 from benchmarks.distance import far_away
-from benchmarks.harness import Case, beamload, module, psql, take_turns, workbench
+from benchmarks.harness import Case, beamload, module, psql, take_turns, template, workbench
 from benchmarks.orders import COLUMNS, CREATE, create_statement, write_orders
 from benchmarks.sensor_logs import write_logs
 
@@ -58,9 +58,8 @@ class Bench:
     def door(self, name: str, door: str, path: Path, rows: int, create: str = CREATE) -> Case:
         return Case(name, module("benchmarks.doors", door, str(path), self.url), rows, create)
 
-    def template(self, name: str, template: str, path: Path, rows: int, create: str, *options: str) -> Case:
-        arguments = [f"--input={path}", f"--output={self.url}", "--table=orders", *options]
-        return Case(name, module("pipelines.run", template, *arguments), rows, create)
+    def template(self, name: str, job: str, path: Path, rows: int, create: str) -> Case:
+        return Case(name, template(job, path, self.url), rows, create)
 
 
 def doors(bench: Bench) -> Comparison:

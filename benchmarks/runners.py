@@ -1,28 +1,22 @@
 """Time Flink beside the local runner: `python -m benchmarks.runners`."""
 
 import argparse
-import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.harness import Case, compare, private_server
+from benchmarks.harness import Case, compare, private_server, template
 from benchmarks.orders import write_orders
 from tests.flink_cluster import EMBEDDED, STANDING, Flink
 
 _SMALL_ROWS = 1000
 
 
-def template(orders: Path, url: str, *options: str) -> list[str]:
-    arguments = [f"--input={orders}", f"--output={url}", "--table=orders", *options]
-    return [sys.executable, "-m", "pipelines.run", "csv_to_pg", *arguments]
-
-
 def flink_cases(orders: Path, url: str, rows: int, flink: Flink) -> list[Case]:
     standing = [*STANDING, "--sdk_worker_parallelism=2", "--flink_submit_uber_jar", f"--rejects={orders}.rejects"]
     return [
-        Case(f"Local runner, {rows:,} rows", template(orders, url), rows),
-        Case(f"Embedded Flink, {rows:,} rows", flink.inside(*template(orders, url, *EMBEDDED)), rows),
-        Case(f"Standing Flink, {rows:,} rows", flink.inside(*template(orders, url, *standing)), rows),
+        Case(f"Local runner, {rows:,} rows", template("csv_to_pg", orders, url), rows),
+        Case(f"Embedded Flink, {rows:,} rows", flink.inside(*template("csv_to_pg", orders, url, *EMBEDDED)), rows),
+        Case(f"Standing Flink, {rows:,} rows", flink.inside(*template("csv_to_pg", orders, url, *standing)), rows),
     ]
 
 

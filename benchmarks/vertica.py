@@ -10,7 +10,7 @@ from pathlib import Path
 import vertica_python
 import yaml
 
-from benchmarks.harness import Case, print_table, timed, workbench
+from benchmarks.harness import Case, module, print_table, timed, workbench
 from benchmarks.orders import COLUMNS, write_orders
 
 _TABLES = ["main", "interfaces", "small", "tenfold"]
@@ -47,19 +47,19 @@ class Server:
 
 @contextmanager
 def discarding_server(postgres_url: str) -> Iterator[Server]:
-    command = [sys.executable, "-m", "vertica_stand_in.discarding", postgres_url]
+    command = module("vertica_stand_in.discarding", postgres_url)
     tests = Path(__file__).parent.parent / "tests"
     with subprocess.Popen(command, cwd=tests, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
         yield Server(process)
 
 
 def loader(name: str, method: str, path: Path, url: str, rows: int) -> Case:
-    return Case(name, [sys.executable, "-m", "benchmarks.vertica_loaders", method, str(path), url], rows, _CREATE)
+    return Case(name, module("benchmarks.vertica_loaders", method, str(path), url), rows, _CREATE)
 
 
 def command(name: str, path: Path, url: str, rows: int, *options: str, setup: str = _CREATE) -> Case:
     arguments = [f"--input={path}", f"--output={url}", "--table=orders", *options]
-    return Case(name, [sys.executable, "-m", "pipelines.load", *arguments], rows, setup)
+    return Case(name, module("pipelines.load", *arguments), rows, setup)
 
 
 def embulk_file(path: Path, url: str, rows: int) -> Case:
@@ -73,7 +73,7 @@ def embulk_file(path: Path, url: str, rows: int) -> Case:
     out = {"type": "vertica", "table": "orders", **vertica_python.parse_dsn(url)}
     config = path.with_name("config.yml")
     config.write_text(yaml.dump({"in": {"type": "file", "path_prefix": str(path), "parser": parser}, "out": out}))
-    return Case("Embulk file", [sys.executable, "-m", "pipelines.run", str(config)], rows, _CREATE)
+    return Case("Embulk file", module("pipelines.run", str(config)), rows, _CREATE)
 
 
 def main() -> None:

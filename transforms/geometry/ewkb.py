@@ -8,7 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from transforms.cast.parser import keep
-from transforms.text_buffers import text_bytes, text_offsets
+from transforms.text_buffers import text_bytes, text_offsets, validity
 
 WGS_84 = 4326
 OUT_OF_RANGE = "is outside SRID 4326, where longitudes reach 180 and latitudes 90"
@@ -39,9 +39,8 @@ def encode(shape: str, srid: int, coordinates: NDArray[np.float64], present: NDA
 def to_bytes(hexadecimal: pa.Array) -> pa.Array:
     """Raises `binascii.Error` unless all of it is hexadecimal."""
     offsets = text_offsets(hexadecimal)
-    validity = hexadecimal.is_valid().buffers()[1] if hexadecimal.null_count else None
     buffers = [
-        validity,
+        validity(hexadecimal),
         pa.py_buffer((offsets - offsets[0]) // 2),
         pa.py_buffer(binascii.unhexlify(text_bytes(hexadecimal).data)),
     ]

@@ -120,8 +120,8 @@ class _Reader:
             origin = Origin(self._label(part.partition), file, 0, 0, has_header=False)
             yield from self._source.decoder.decode(values, keys, pa.array(offsets), origin)
 
-    def rows(self, batch: pa.RecordBatch) -> list[dict[str, Any]]:
-        return list(json_rows(batch))
+    def rows(self, batch: pa.RecordBatch) -> Iterator[dict[str, Any]]:
+        return json_rows(batch)
 
     def close(self) -> None:
         if "_consumer" in vars(self):

@@ -15,7 +15,7 @@ from transforms import json_text
 from transforms.batch import stated_type
 from transforms.column_types import TEXT
 from transforms.errors import LoadError, UsageError, quoted
-from transforms.rows import python_values
+from transforms.rows import python_values, to_rows
 from transforms.step import Applied
 
 MOST_TIES_KNOWN = 10_000
@@ -116,10 +116,9 @@ class TableReader:
         for piece in part:
             yield from [piece] if isinstance(piece, Applied) else self._table.read(piece)
 
-    def rows(self, batch: pa.RecordBatch) -> Iterator[dict[str, Any]]:
-        names = batch.schema.names
+    def rows(self, batch: pa.RecordBatch) -> list[dict[str, Any]]:
         columns = [python_values(batch[field.name], stated_type(field) or TEXT) for field in batch.schema]
-        return (dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True))
+        return to_rows(batch.schema.names, columns, len(batch))
 
     def close(self) -> None:
         self._table.close()

@@ -24,11 +24,10 @@ class Spool:
 
     def add(self, first: int, piece: Piece) -> None:
         """Raises OSError rather than fill the disk."""
-        folder = self._folder
-        if shutil.disk_usage(folder).free < _BYTES_LEFT_FREE:
-            raise OSError(f"{folder} is nearly full.")
+        if shutil.disk_usage(self._folder).free < _BYTES_LEFT_FREE:
+            raise OSError(f"{self._folder} is nearly full.")
         with self._lock:
-            self._file = self._file or tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+            self._file = self._file or tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
             offset = self._file.seek(0, 2)
             pickle.dump(piece, self._file, pickle.HIGHEST_PROTOCOL)
             self._file.flush()
